@@ -1,0 +1,1 @@
+"""Outcomes to statistics to findings. Nothing here reads or writes a file."""

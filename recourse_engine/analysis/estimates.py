@@ -1,0 +1,180 @@
+"""Estimates that know their own uncertainty. docs/statistics.md gives each method's coverage.
+
+`bounds(z)` is the interval that corresponds to z standard normal deviations: 1.96 for 95%.
+With weights, `size` is Kish's effective number of people.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy import special
+
+Z95 = float(special.ndtri(0.975))
+Bounds = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Share:
+    value: float
+    people: float
+    size: float
+
+    @classmethod
+    def of(cls, hits: float, people: float, squared_weights: float) -> Self:
+        if people <= 0:
+            return cls(math.nan, 0.0, 0.0)
+        return cls(min(hits / people, 1.0), people, people**2 / squared_weights)
+
+    def bounds(self, z: float) -> Bounds:
+        """Wilson's interval. SciPy's takes whole counts only, and weights aren't whole."""
+        pull = z * z / self.size
+        centre = (self.value + pull / 2) / (1 + pull)
+        half = math.sqrt(pull * (self.value * (1 - self.value) + pull / 4)) / (1 + pull)
+        return min(max(centre - half, 0.0), self.value), max(min(centre + half, 1.0), self.value)
+
+
+@dataclass(frozen=True)
+class Mean:
+    value: float
+    people: float
+    size: float
+    variance: float  # the second and third central moments
+    third: float
+    floor: float = 0.0  # no value lies below it
+
+    @classmethod
+    def of_sums(cls, sums: np.ndarray, people: float, squared_weights: float, floor: float = 0.0) -> Self:
+        """From the weighted sums of the values, their squares and, if given, their cubes."""
+        if people <= 0:
+            return cls(math.nan, 0.0, 0.0, 0.0, 0.0)
+        mean, square, *cube = (sums / people).tolist()
+        variance = square - mean**2
+        if variance < 1e-12 * square:  # what is left is rounding
+            variance, cube = 0.0, []
+        third = cube[0] - 3 * mean * variance - mean**3 if cube else 0.0
+        return cls(mean, people, people**2 / squared_weights, variance, third, floor)
+
+    @property
+    def skew(self) -> float:
+        return self.third / self.variance**1.5 if self.variance > 0 else 0.0
+
+    def bounds(self, z: float) -> Bounds:
+        """Student's interval with Hall's correction for skew.
+
+        A small sample of skewed costs tends to understate its skew, so the corrected interval is
+        widened to hold the plain one's long side as well.
+        """
+        if self.size < 2:
+            return self.floor, math.inf
+        t = -float(special.stdtrit(self.size - 1, special.ndtr(-z)))
+        error = math.sqrt(self.variance / (self.size - 1))
+        below, above = max(self._unskewed(t), t), max(-self._unskewed(-t), t)
+        return max(self.value - error * below, self.floor), self.value + error * above
+
+    def _unskewed(self, t: float) -> float:
+        bend = self.skew / (3 * math.sqrt(self.size))
+        if abs(bend) < 1e-9:
+            return t
+        return (math.cbrt(1 + 3 * bend * (t - bend / 2)) - 1) / bend
+
+
+@dataclass(frozen=True, eq=False)
+class Values:
+    """People's values in ascending order, with their weights if membership is estimated."""
+
+    ascending: np.ndarray
+    weights: np.ndarray | None = None
+
+    @classmethod
+    def sort(cls, values: np.ndarray, weights: np.ndarray | None) -> Self:
+        if weights is None:
+            return cls(np.sort(values))
+        order = np.argsort(values, kind="stable")
+        return cls(values[order], weights[order])
+
+    @cached_property
+    def _running(self) -> np.ndarray:
+        return np.concatenate([[0.0], np.cumsum(self.weights if self.weights is not None else [])])
+
+    @cached_property
+    def people(self) -> float:
+        return float(len(self.ascending) if self.weights is None else self._running[-1])
+
+    @cached_property
+    def squared_weights(self) -> float:
+        return self.people if self.weights is None else float(np.sum(self.weights**2))
+
+    @property
+    def size(self) -> float:
+        return self.people**2 / self.squared_weights if self.people else 0.0
+
+    def weight_up_to(self, limits: np.ndarray | float) -> np.ndarray:
+        counts = np.searchsorted(self.ascending, limits, side="right")
+        return counts if self.weights is None else self._running[counts]
+
+    def share_up_to(self, limit: float) -> Share:
+        return Share.of(float(self.weight_up_to(limit)), self.people, self.squared_weights)
+
+    def least_reaching(self, share: float) -> float:
+        """The least value with this share of the people at or below it."""
+        weight = share * self.people * (1 - 1e-12)  # 0.1 * 30 is a hair over 3
+        count = math.ceil(weight) if self.weights is None else np.searchsorted(self._running, weight)
+        return float(self.ascending[min(max(count, 1), len(self.ascending)) - 1])
+
+    def mean(self) -> Mean:
+        power = self.ascending.astype(float) if self.weights is None else self.ascending * self.weights
+        sums = []
+        for _ in range(3):
+            sums.append(power.sum())
+            power *= self.ascending
+        return Mean.of_sums(np.array(sums), self.people, self.squared_weights)
+
+
+@dataclass(frozen=True)
+class Quantile:
+    """A quantile of costs, which are never negative and may be infinite."""
+
+    values: Values
+    share: float
+    midway: bool = False
+    """Where the share falls exactly between two people, average them, as a median does."""
+
+    @property
+    def people(self) -> float:
+        return self.values.people
+
+    @property
+    def size(self) -> float:
+        return self.values.size
+
+    @cached_property
+    def value(self) -> float:
+        if not self.people:
+            return math.nan
+        least = self.values.least_reaching(self.share)
+        following = self.values.least_reaching(self.share * (1 + 1e-11))
+        return (least + following) / 2 if self.midway else least
+
+    def bounds(self, z: float) -> Bounds:
+        """Hutson's interval, between fractional order statistics. It assumes no distribution."""
+        ranks, tail = self.size + 1, special.ndtr(-z)
+        below, above = ranks * self.share, ranks * (1 - self.share)
+        low = self._at_rank(ranks * special.betaincinv(below, above, tail))
+        high = self._at_rank(ranks * special.betainccinv(below, above, tail))
+        return min(low, self.value), max(high, self.value)
+
+    def _at_rank(self, rank: float) -> float:
+        if not 1 <= rank <= self.size:
+            return math.inf if rank > self.size else 0.0
+        whole = math.floor(rank)
+        low = self.values.least_reaching(whole / self.size)
+        high = self.values.least_reaching((whole + 1) / self.size)
+        if high == math.inf:
+            return low if rank - whole < 0.5 else high
+        return float(low + (rank - whole) * (high - low))
+
+
+Estimate = Share | Mean | Quantile

@@ -1,0 +1,64 @@
+"""Every metric that groups are compared on. A new metric is one more entry here."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+from recourse_engine.analysis.estimates import Estimate, Quantile, Share, Values
+from recourse_engine.analysis.outcomes import Sample
+from recourse_engine.analysis.settings import DEFAULT_BUDGETS, StatisticsSettings
+from recourse_engine.policy.settings import Measure
+
+ROUNDING = 1 + 1e-9  # 0.1 + 0.2 is within a budget of 0.3
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    words: str
+    kind: Literal["rate", "cost"]
+    """Rates differ by points, and more is better. Costs differ by a ratio, and less is better."""
+    among: Literal["people", "refused", "plan_found"]
+    estimate: Callable[[Sample], Estimate | Values]
+    """`Values` stands for a whole curve, which has gaps but no single value."""
+    uses_budget: bool = False
+
+
+def metrics_of(settings: StatisticsSettings, measure: Measure, any_approved: bool) -> list[Metric]:
+    approval = Metric("approval_rate", "approval rate", "rate", "people", lambda s: s.approval)
+    any_cost = partial(within_budget, budget=sys.float_info.max / 2)
+    budgets = DEFAULT_BUDGETS[measure] if settings.budgets is None else settings.budgets
+    metrics = [
+        *([approval] if any_approved else []),
+        Metric("recourse_rate", "recourse rate", "rate", "refused", any_cost),
+        Metric("mean_cost", "mean cost", "cost", "plan_found", lambda s: s.plan_costs.mean()),
+        _cost_quantile("median_cost", "median cost", 0.5),
+        *(_cost_quantile(f"cost_p{p}", f"{p}th percentile of cost", p / 100) for p in (25, 75, 90)),
+        Metric("mean_changes", "mean number of changes", "cost", "plan_found", lambda s: s.changes.mean()),
+        *map(_share_within, sorted(budgets)),
+        *map(_cost_for_share, sorted(settings.shares)),
+        Metric("curve_distance", "widest gap between the budget curves", "rate", "refused", lambda s: s.refused_costs),
+    ]
+    return list({metric.name: metric for metric in metrics}.values())
+
+
+def within_budget(sample: Sample, budget: float) -> Share:
+    return sample.refused_costs.share_up_to(budget * ROUNDING)
+
+
+def _cost_quantile(name: str, words: str, share: float) -> Metric:
+    return Metric(name, words, "cost", "plan_found", lambda s: Quantile(s.plan_costs, share, True))
+
+
+def _share_within(budget: float) -> Metric:
+    words = f"share who can win approval at a cost of {budget:g} or less"
+    estimate = partial(within_budget, budget=budget)
+    return Metric(f"within_budget_{budget:g}", words, "rate", "refused", estimate, True)
+
+
+def _cost_for_share(share: float) -> Metric:
+    name = f"cost_for_share_{share:g}"
+    words = f"cost at which {100 * share:g}% can win approval"
+    return Metric(name, words, "cost", "refused", lambda s: Quantile(s.refused_costs, share))

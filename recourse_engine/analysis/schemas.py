@@ -1,0 +1,48 @@
+"""The tables under `summary/`. docs/run-folder.md says what each column means."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import polars as pl
+
+
+def _schema(text: str, whole: str = "", number: str = "", flag: str = "") -> pl.Schema:
+    kinds = ((text, pl.String), (whole, pl.Int64), (number, pl.Float64), (flag, pl.Boolean))
+    return pl.Schema({name: kind for names, kind in kinds for name in names.split()})
+
+
+SUMMARY_SCHEMAS = {
+    "groups": _schema("attribute group metric", "people", "value low high least most"),
+    "gaps": _schema(
+        "attribute group reference metric verdict",
+        "people reference_people",
+        "difference low high ratio ratio_low ratio_high p_value p_unadjusted",
+        "flagged",
+    ),
+    "curves": _schema("attribute group", "people", "budget value low high"),
+    "features": _schema(
+        "attribute group feature usual_level",
+        "people",
+        "changed changed_low changed_high increased decreased move move_low move_high "
+        "cost cost_low cost_high cost_share cost_share_low cost_share_high",
+    ),
+    "dependence": _schema(
+        "attribute group feature",
+        "people unproven",
+        "lost lost_low lost_high rise rise_low rise_high",
+    ),
+    "reasons": _schema("attribute group reference split part", number="difference low high"),
+    "obstacles": _schema(
+        "attribute group feature", "people", "effect low high worst worst_low worst_high"
+    ),
+    "sensitivity": _schema(
+        "attribute group reference metric scenario verdict",
+        "people",
+        "difference low high ratio ratio_low ratio_high",
+    ),
+}
+
+
+def table(name: str, lines: Iterable[dict[str, Any]]) -> pl.DataFrame:
+    """A figure that doesn't exist is null, never NaN."""
+    return pl.DataFrame(list(lines), schema=SUMMARY_SCHEMAS[name]).fill_nan(None)

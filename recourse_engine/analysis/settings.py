@@ -1,0 +1,29 @@
+"""The audit file's settings for the statistics."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from recourse_engine.policy.settings import (
+    Count,
+    Fraction,
+    Measure,
+    NotNegative,
+    Number,
+    Section,
+)
+
+DEFAULT_BUDGETS: dict[Measure, list[float]] = {
+    "distance": [1.0, 2.0, 5.0],
+    "percentile": [0.1, 0.25, 0.5],
+    "changes": [1.0, 2.0, 3.0],
+}
+
+
+class StatisticsSettings(Section):
+    significance: Fraction = 0.05
+    min_rate_gap: Annotated[NotNegative, Field(lt=1)] = 0.05
+    min_cost_ratio: Annotated[Number, Field(ge=1)] = 1.1
+    min_group_size: Annotated[Count, Field(ge=2)] = 30
+    budgets: Annotated[list[NotNegative], Field(max_length=20)] | None = None
+    shares: Annotated[list[Fraction], Field(max_length=20)] = [0.5, 0.8]

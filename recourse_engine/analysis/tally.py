@@ -1,0 +1,54 @@
+"""Sums by group, added up block by block so that people's records need not fit in memory."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from recourse_engine.analysis.estimates import Z95, Mean, Share
+from recourse_engine.analysis.groups import Attribute, Group, Grouping, all_members
+
+
+class Sums(NamedTuple):
+    people: float
+    squared_weights: float
+    values: np.ndarray
+
+    def share(self, hits: float) -> Share:
+        return Share.of(hits, self.people, self.squared_weights)
+
+    def mean(self, powers: np.ndarray, floor: float = 0.0) -> Mean:
+        return Mean.of_sums(powers, self.people, self.squared_weights, floor)
+
+
+Tally = dict[Group, Sums]
+
+
+def tally(attributes: Sequence[Attribute], splits: Sequence[Grouping], values: np.ndarray) -> Tally:
+    """Sums `values`, whose first axis is the people, in every group."""
+    if not len(values):
+        return {}
+    groups = list(all_members(attributes, splits, len(values)))
+    weights = [np.ones(len(g.people)) if g.weights is None else g.weights for g in groups]
+    starts = np.cumsum([0, *map(len, weights)])
+    people = np.concatenate([own.people for own in groups])
+    matrix = sparse.csr_array((np.concatenate(weights), people, starts), (len(groups), len(values)))
+    sums = (matrix @ values.reshape(len(values), values[0].size)).reshape(len(groups), *values.shape[1:])
+    return {
+        own.group: Sums(float(weight.sum()), float(np.sum(weight**2)), total)
+        for own, weight, total in zip(groups, weights, sums, strict=True)
+    }
+
+
+def add(total: Tally, more: Tally) -> None:
+    for group, sums in more.items():
+        before = total.get(group)
+        total[group] = sums if before is None else Sums(*map(np.add, before, sums))
+
+
+def with_interval(name: str, estimate: Share | Mean) -> dict[str, float]:
+    if not estimate.people:
+        return {}
+    low, high = estimate.bounds(Z95)
+    return {name: estimate.value, f"{name}_low": low, f"{name}_high": high}

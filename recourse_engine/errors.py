@@ -1,0 +1,49 @@
+"""The two errors that users see, and the means to report every input fault at once."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """The audit can't start. `problems` holds one sentence for each fault."""
+
+    def __init__(self, *problems: str) -> None:
+        super().__init__(*problems)
+        self.problems = problems
+
+    def __str__(self) -> str:
+        return "\n".join(self.problems)
+
+
+class RunError(RuntimeError):
+    """A run stopped part-way. The message holds nothing from a person's record."""
+
+
+class Problems(list[str]):
+    """Collects the faults of independent checks."""
+
+    @contextmanager
+    def collect(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            self.extend(error.problems)
+
+    def raise_any(self) -> None:
+        if self:
+            raise InputError(*dict.fromkeys(self))
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence that names the nearest known name, or else lists some."""
+    by_folded = {option.casefold(): option for option in known}
+    if nearest := get_close_matches(name.casefold().strip(), by_folded, n=1):
+        return f"Did you mean {by_folded[nearest[0]]!r}?"
+    return f"Known: {listed(by_folded.values())}." if by_folded else "There are none."
+
+
+def listed(names: Iterable[object], most: int = 8) -> str:
+    shown = [repr(name) for name in names]
+    rest = f" and {len(shown) - most} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + rest

@@ -1,0 +1,19 @@
+"""Sizes past which an input is refused. docs/operating.md lists them for users."""
+
+from recourse_engine.errors import InputError
+
+AUDIT_FILE_BYTES = 1_000_000
+MODEL_FILE_BYTES = 250_000_000
+FEATURES = 2_000
+BINS = 32_000  # the search holds a cell number in 16 bits
+LEVELS_THAT_CHANGE = 2_000  # their costs form a square table
+TABLE_CELLS = 20_000_000
+PLANS = 100
+GROUP_LEVELS = 200
+GROUPS = 5_000  # with intersections
+SCENARIOS = 20
+
+
+def require_at_most(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise InputError(f"Too many {what}: {count:,}, and the limit is {limit:,}.")

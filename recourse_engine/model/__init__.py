@@ -1,0 +1,1 @@
+"""An additive model as immutable tables, and the readers of its formats."""

@@ -1,0 +1,118 @@
+"""An additive model: an intercept plus one table look-up for each term.
+
+People are a float matrix with one column for each feature. A numeric feature holds its value,
+and a categorical one the index of its level, or the number of levels for a level that the model
+doesn't know. NaN is a missing value.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from recourse_engine.model.levels import Label
+
+MISSING_CELL = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Feature:
+    """One model input, cut into cells inside which no term's score changes."""
+
+    name: str
+    cuts: np.ndarray
+    """The cuts of all its terms. Level indexes are cut half-way, so each level is a cell."""
+    levels: tuple[str, ...] | None = None
+    ordered: bool = False
+
+    @property
+    def cell_count(self) -> int:
+        return len(self.cuts) + 2
+
+    def cells(self, values: np.ndarray) -> np.ndarray:
+        # A value equal to a cut lies in the upper cell, as in the EBM.
+        found = np.searchsorted(self.cuts, values, side="right") + 1
+        return np.where(np.isnan(values), MISSING_CELL, found)
+
+    def level_codes(self, keys: Sequence[str | None]) -> np.ndarray:
+        """The values that stand for these levels in the matrix of people."""
+        index = self._level_index
+        return np.array([np.nan if k is None else index.get(k, len(index)) for k in keys], float)
+
+    @cached_property
+    def _level_index(self) -> dict[str, int]:
+        return {level: at for at, level in enumerate(self.levels or ())}
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    features: tuple[int, ...]
+    table: np.ndarray
+    bins: tuple[np.ndarray, ...]
+    """For each of its features, the table index of each cell."""
+
+    def scores(self, cells: np.ndarray) -> np.ndarray:
+        axes = zip(self.features, self.bins, strict=True)
+        return self.table[tuple(bins[cells[:, feature]] for feature, bins in axes)]
+
+    def differs_from_previous(self, axis: int) -> np.ndarray:
+        """For each cell but the first along an axis, whether some score changes on entering it."""
+        slices = np.moveaxis(self.table, axis, 0).reshape(self.table.shape[axis], -1)
+        before, after = self.bins[axis][:-1], self.bins[axis][1:]
+        differs = before != after
+        differs[differs] = (slices[before[differs]] != slices[after[differs]]).any(axis=1)
+        return differs
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    features: tuple[Feature, ...]
+    terms: tuple[Term, ...]
+    intercept: float
+    link: Literal["logit", "identity", "log"]
+    classes: tuple[Label, ...] = ()
+    """A positive score predicts the second. Empty for a regressor."""
+    class_names: tuple[str, ...] = ()
+    feature_defaults: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """Rules that came with the model's file, under the audit file's keys."""
+
+    @cached_property
+    def index(self) -> dict[str, int]:
+        return {feature.name: at for at, feature in enumerate(self.features)}
+
+    @cached_property
+    def inputs(self) -> dict[str, Feature]:
+        """The features that some term reads."""
+        used = {at for term in self.terms for at in term.features}
+        return {self.features[at].name: self.features[at] for at in sorted(used)}
+
+    @cached_property
+    def zones(self) -> tuple[np.ndarray, ...]:
+        """For each feature, each cell's zone: a run of cells that no joint term tells apart."""
+        borders = [np.zeros(feature.cell_count, bool) for feature in self.features]
+        for term in self.terms:
+            for axis, at in enumerate(term.features if len(term.features) > 1 else ()):
+                borders[at][1:] |= term.differs_from_previous(axis)
+        return tuple(np.cumsum(border) for border in borders)
+
+    def feature(self, name: str) -> Feature:
+        return self.features[self.index[name]]
+
+    def cells(self, people: np.ndarray) -> np.ndarray:
+        cells = np.empty(people.shape, np.int32, order="F")
+        for at, feature in enumerate(self.features):
+            cells[:, at] = feature.cells(people[:, at])
+        return cells
+
+    def term_scores(self, people: np.ndarray) -> Iterator[np.ndarray]:
+        cells = self.cells(people)
+        return (term.scores(cells) for term in self.terms)
+
+    def score(self, people: np.ndarray) -> np.ndarray:
+        """Adds in the EBM's order of terms, so that the result is the EBM's to the last bit."""
+        total = np.full(len(people), self.intercept)
+        for scores in self.term_scores(people):
+            total += scores
+        return total

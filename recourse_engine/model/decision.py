@@ -1,0 +1,107 @@
+"""Which scores the lender approves."""
+
+import math
+import struct
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from recourse_engine.errors import InputError, listed
+from recourse_engine.model.additive import Model
+from recourse_engine.model.levels import Label, level_key
+
+
+class Window(NamedTuple):
+    """The scores from `low` to `high`, both included. Either may be infinite."""
+
+    low: float
+    high: float
+
+    def holds(self, scores: np.ndarray) -> np.ndarray:
+        return (self.low <= scores) & (scores <= self.high)
+
+    def direction(self, scores: np.ndarray) -> np.ndarray:
+        """1 where a score must rise to get in, and -1 where it must fall."""
+        return np.where(scores < self.low, 1.0, -1.0)
+
+    def shortfall(self, scores: np.ndarray) -> np.ndarray:
+        return np.maximum(0.0, np.maximum(self.low - scores, scores - self.high))
+
+
+@dataclass(frozen=True)
+class Decision:
+    link: str
+    favours_second_class: bool = True
+    threshold: float = 0.5
+    target: tuple[float, float] | None = None
+
+    def window(self, margin: float = 0.0) -> Window:
+        """The scores that are approved with `margin` to spare, in the prediction's unit."""
+        if self.target is not None:
+            return self._target_window(self.target[0] + margin, self.target[1] - margin)
+        threshold = self.threshold + margin
+        if self.favours_second_class:
+            if threshold == 0.5:  # predict() tests the score, not the rounded probability
+                return Window(math.ulp(0.0), math.inf)
+            return Window(_first(lambda score: _logistic(score) > threshold), math.inf)
+        if threshold == 0.5:
+            return Window(-math.inf, 0.0)
+        return Window(-math.inf, _last(lambda score: 1 - _logistic(score) > threshold))
+
+    def _target_window(self, low: float, high: float) -> Window:
+        if self.link == "identity":
+            return Window(low, high)
+        return Window(
+            _first(lambda score: _exp(score) >= low) if low > 0 else -math.inf,
+            _last(lambda score: _exp(score) <= high) if high < math.inf else math.inf,
+        )
+
+    def prediction(self, scores: np.ndarray) -> np.ndarray:
+        """The probability of the favourable class, or the regressor's prediction."""
+        with np.errstate(over="ignore"):
+            if self.link == "logit":
+                return 1 / (1 + np.exp(-scores if self.favours_second_class else scores))
+            return np.exp(scores) if self.link == "log" else scores
+
+
+def is_second_class(model: Model, favourable: Label) -> bool:
+    for labels in (model.classes, model.class_names):
+        keys = [level_key(label) for label in labels]
+        if level_key(favourable) in keys:
+            return keys.index(level_key(favourable)) == 1
+    raise InputError(
+        f"decision.favourable is {favourable!r}, but the model's classes are "
+        f"{listed(model.classes + model.class_names)}."
+    )
+
+
+def _exp(score: float) -> float:
+    return math.exp(min(score, 709.0))
+
+
+def _logistic(score: float) -> float:
+    odds = _exp(score)
+    return odds / (odds + 1.0)
+
+
+def _first(holds: Callable[[float], bool]) -> float:
+    """The least float for which a rising condition holds.
+
+    Inverting the link by its formula could be off by a rounding, so this bisects the floats.
+    """
+    infinity = 0x7FF0 << 48
+    fails, passes = -infinity, infinity
+    while passes - fails > 1:
+        middle = (fails + passes) // 2
+        fails, passes = (fails, middle) if holds(_nth_float(middle)) else (middle, passes)
+    return _nth_float(passes)
+
+
+def _last(holds: Callable[[float], bool]) -> float:
+    return -_first(lambda score: holds(-score))
+
+
+def _nth_float(rank: int) -> float:
+    return math.copysign(struct.unpack("d", struct.pack("q", abs(rank)))[0], rank)

@@ -1,0 +1,1 @@
+"""What may change, and at what cost."""

@@ -1,0 +1,126 @@
+"""The audit file's words for rules and costs, as the user wrote them."""
+
+import math
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+from recourse_engine import limits
+from recourse_engine.model.levels import level_key
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, ser_json_inf_nan="strings", defer_build=True
+    )
+
+
+def _no_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number, not true or false")
+    return value
+
+
+def _level(value: Any) -> str:
+    if not isinstance(value, bool | int | float | str):
+        raise ValueError("should be a level: text, a number or a boolean")
+    return level_key(value)
+
+
+def _interval(ends: list[float]) -> list[float]:
+    if len(ends) != 2 or not ends[0] <= ends[1] or ends[0] == math.inf or ends[1] == -math.inf:
+        raise ValueError("should be [low, high], with low not above high")
+    return ends
+
+
+def _amount_or_percent(value: Any) -> float | str:
+    if isinstance(value, str) and re.fullmatch(r"\d+(\.\d+)? ?%", value.strip()):
+        return value.strip()
+    if isinstance(_no_boolean(value), int | float) and 0 <= value < math.inf:
+        return float(value)
+    raise ValueError('should be an amount of 0 or more, or a percentage such as "10%"')
+
+
+def _weight_or_auto(value: Any) -> Any:
+    if value == "auto" or (isinstance(_no_boolean(value), int | float) and 0 < value < math.inf):
+        return value
+    raise ValueError('should be a number above 0, or "auto"')
+
+
+Number = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_no_boolean)]
+Positive = Annotated[Number, Field(gt=0)]
+NotNegative = Annotated[Number, Field(ge=0)]
+Fraction = Annotated[Number, Field(gt=0, lt=1)]
+Whole = Annotated[int, BeforeValidator(_no_boolean)]
+Count = Annotated[Whole, Field(ge=1, le=2**62)]
+Level = Annotated[str, BeforeValidator(_level)]
+Interval = Annotated[list[Annotated[float, BeforeValidator(_no_boolean)]], AfterValidator(_interval)]
+Allowance = Annotated[float | str, BeforeValidator(_amount_or_percent)]
+Direction = Literal["any", "increase", "decrease"]
+Measure = Literal["distance", "percentile", "changes"]
+
+DIFFICULTY_FACTORS = {1: 0.1, 2: 0.5, 3: 1.0, 4: 2.0, 5: 10.0}
+FIXED_DIFFICULTY = 6
+DESCRIPTIVE_KEYS = {"label", "unit", "description", "level_labels", "special", "transform", "order"}
+"""Keys that say what a column is, not how it may change."""
+
+
+class FeatureSettings(Section):
+    change: Literal["any", "increase", "decrease", "none"] | None = None
+    weight: NotNegative | None = None
+    difficulty: Annotated[Whole, Field(ge=1, le=FIXED_DIFFICULTY)] | None = None
+    # Numeric features
+    range: Interval | None = None
+    step: NotNegative | None = None
+    scale: Positive | None = None
+    max_increase: Allowance | None = None
+    max_decrease: Allowance | None = None
+    special: list[Number] | None = None
+    transform: Literal["log10"] | None = None
+    # Categorical features
+    levels: list[Level] | None = None
+    level_costs: dict[str, NotNegative] | None = None
+    order: list[Level] | None = None
+    step_cost: Positive | None = None
+    moves: dict[str, list[Level]] | None = None
+    # Wording
+    label: str | None = None
+    unit: str | None = None
+    description: str | None = None
+    level_labels: dict[str, str] | None = None
+
+    @property
+    def given(self) -> dict[str, Any]:
+        return {key: value for key, value in self if value is not None}
+
+    @property
+    def is_fixed(self) -> bool:
+        return self.change == "none" or self.difficulty == FIXED_DIFFICULTY
+
+    def without(self, keys: set[str]) -> Self:
+        return self.model_copy(update=dict.fromkeys(keys))
+
+    def descriptive(self) -> Self:
+        return self.without(self.given.keys() - DESCRIPTIVE_KEYS)
+
+    def over(self, defaults: Self) -> Self:
+        """These settings, filled in with the defaults that they don't contradict."""
+        if self.is_fixed:
+            defaults = defaults.descriptive()
+        elif defaults.is_fixed:
+            frees_it = self.given.keys() - DESCRIPTIVE_KEYS
+            fixed = defaults.descriptive().model_copy(update={"change": "none"})
+            defaults = defaults.without({"difficulty"}) if frees_it else fixed
+        return defaults.model_copy(update=self.given)
+
+
+class CostSettings(Section):
+    measure: Measure = "distance"
+    categorical_weight: Annotated[float | str, BeforeValidator(_weight_or_auto)] = 1.0
+
+
+class PlanSettings(Section):
+    max_changes: Count | None = None
+    count: Annotated[Count, Field(le=limits.PLANS)] = 1
+    alternatives: Literal["features", "bins"] = "features"

@@ -1,0 +1,1 @@
+"""Findings to sentences, charts and documents. Nothing here estimates or tests."""

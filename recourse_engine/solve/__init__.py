@@ -1,0 +1,1 @@
+"""The cheapest plans of a batch of people, by either solver."""

@@ -1,0 +1,143 @@
+"""One person's options: the root of the search, and the columns of the integer program."""
+
+import numpy as np
+
+from recourse_engine.solve.batch import Batch
+from recourse_engine.solve.kernels.jit import entry, inlined, kernel
+from recourse_engine.solve.kernels.workspace import Workspace
+from recourse_engine.solve.landings import DOWN, UP
+from recourse_engine.solve.tables import NONE, Goal, Tables
+
+
+@entry
+def list_options(tables: Tables, goal: Goal, batch: Batch, work: Workspace, person: int) -> None:
+    build_root(tables, goal, batch, work, person)
+
+
+@kernel
+def build_root(tables: Tables, goal: Goal, batch: Batch, work: Workspace, person: int) -> None:
+    """Fills node 0. Each lever gets staying put, then its moves by rising cost."""
+    work.state[0].person = person
+    _place_person(tables, batch.cells[person], work)
+    root = work.nodes[0]
+    root.constant = goal.intercept + _fill_in_fixed_features(tables, work)
+    top = 0
+    for at in range(len(tables.levers)):
+        lever, span = tables.levers[at], work.spans[0, at]
+        own = batch.cells[person, lever.column]
+        work.levers[at].own_cell = work.levers[at].best_cell = own
+        work.levers[at].first_zone = lever.first_zone
+        span.start, span.folded = top, False
+        _write(work.options[top], tables.cells[lever.first_cell + own], own, 0.0, False)
+        top += 1
+        if own != 0 and lever.level_costs == NONE:
+            top = _add_numbers(tables, goal, batch, work, at, top)
+        elif own != 0:
+            top = _add_levels(tables, goal, batch, work, at, top)
+        span.stop = top
+        _add_folded_terms(tables, work, at)
+    root.top, root.price, root.move_price, root.lower_bound = top, 0.0, 0.0, 0.0
+
+
+@inlined
+def _place_person(tables: Tables, cells: np.ndarray, work: Workspace) -> None:
+    for column in range(len(cells)):
+        work.places[column] = cells[column]
+        zone = tables.cells[tables.first_cells[column] + cells[column]].zone
+        work.places[len(cells) + column] = zone
+
+
+@inlined
+def _fill_in_fixed_features(tables: Tables, work: Workspace) -> float:
+    """Narrows each term's table to its levers, and returns the terms that have none."""
+    constant = 0.0
+    for at in range(len(tables.terms)):
+        term = tables.terms[at]
+        start = term.start
+        for axis in range(term.first_axis, term.first_lever_axis):
+            start += np.int64(work.places[tables.axes[axis].place] * tables.axes[axis].stride)
+        work.term_starts[at] = start
+        if term.first_lever_axis == term.last_axis:
+            constant += tables.numbers[start]
+    return constant
+
+
+@inlined
+def _write(option: np.record, source: np.record, cell: int, cost: float, moves: bool) -> None:
+    option.cost, option.gain, option.zone = cost, source.main, source.zone
+    option.cell, option.moves = cell, moves
+
+
+@inlined
+def _is_banned(tables: Tables, batch: Batch, work: Workspace, at: int, cell: int) -> bool:
+    """Whether an earlier plan moved this lever into the same main bin."""
+    first, person = tables.levers[at].first_cell, work.state[0].person
+    for plan in range(batch.earlier.shape[1]):
+        used = batch.earlier[person, plan, at]
+        same_bin = tables.cells[first + used].main_bin == tables.cells[first + cell].main_bin
+        if same_bin and used != work.levers[at].own_cell:
+            return True
+    return False
+
+
+@inlined
+def _add_numbers(tables: Tables, goal: Goal, batch: Batch, work: Workspace, at: int, top: int) -> int:
+    """Merges a sweep upward and a sweep downward, each of which rises in cost."""
+    lever, start = tables.levers[at], batch.starts[work.state[0].person, at]
+    first = np.int64(lever.first_cell)
+    up = tables.landings[UP, first + work.levers[at].own_cell].next_useful
+    down = tables.landings[DOWN, first + work.levers[at].own_cell].next_useful
+    up_cost, down_cost = _cost(tables, lever, start, UP, up), _cost(tables, lever, start, DOWN, down)
+    while min(up_cost, down_cost) < np.inf:
+        way, cell, cost = (UP, up, up_cost) if up_cost <= down_cost else (DOWN, down, down_cost)
+        landing = tables.landings[way, first + cell]
+        following = landing.next_useful
+        if goal.bans_bins and _is_banned(tables, batch, work, at, cell):
+            following = landing.next_allowed  # a banned cell dominates nothing
+        else:
+            _write(work.options[top], tables.cells[first + cell], cell, cost, True)
+            top += 1
+        if way == UP:
+            up, up_cost = following, _cost(tables, lever, start, UP, following)
+        else:
+            down, down_cost = following, _cost(tables, lever, start, DOWN, following)
+    return top
+
+
+@inlined
+def _cost(tables: Tables, lever: np.record, start: np.record, way: int, cell: int) -> float:
+    """Infinite once a sweep has passed its last cell or the person's reach."""
+    if cell == NONE:
+        return np.inf
+    landing = tables.landings[way, np.int64(lever.first_cell) + cell]
+    if not start.floor <= landing.value <= start.ceiling:
+        return np.inf
+    return lever.flat_cost + lever.rate * abs(landing.position - start.position)
+
+
+@inlined
+def _add_levels(tables: Tables, goal: Goal, batch: Batch, work: Workspace, at: int, top: int) -> int:
+    lever = tables.levers[at]
+    level_count = np.int64(lever.cell_count) - 2
+    costs = lever.level_costs + (np.int64(work.levers[at].own_cell) - 1) * level_count
+    for cell in range(1, level_count + 1):
+        cost = tables.numbers[costs + cell - 1]
+        if cost == np.inf or (goal.bans_bins and _is_banned(tables, batch, work, at, cell)):
+            continue
+        place = top
+        while work.options[place - 1].cost > cost:  # staying put, at cost 0, ends this
+            work.options[place] = work.options[place - 1]
+            place -= 1
+        _write(work.options[place], tables.cells[lever.first_cell + cell], cell, cost, True)
+        top += 1
+    return top
+
+
+@inlined
+def _add_folded_terms(tables: Tables, work: Workspace, at: int) -> None:
+    lever, span = tables.levers[at], work.spans[0, at]
+    for fold in range(lever.first_fold, lever.last_fold):
+        start = work.term_starts[tables.folds[fold]]
+        for index in range(span.start, span.stop):
+            option = work.options[index]
+            option.gain += tables.numbers[start + option.zone]

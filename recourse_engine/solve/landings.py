@@ -1,0 +1,35 @@
+"""Where a numeric move lands in each cell: on the first allowed value that it meets."""
+
+import numpy as np
+
+from recourse_engine.model.additive import Feature
+from recourse_engine.policy.rules import NumberRule
+
+UP, DOWN = 0, 1
+
+
+def landing_values(feature: Feature, rule: NumberRule) -> np.ndarray:
+    """Values by (UP or DOWN, cell), with NaN where the rule allows none."""
+    low, high = rule.stored_range
+    lowest = np.maximum(np.concatenate([[np.nan, -np.inf], feature.cuts]), low)
+    highest = np.concatenate([[np.nan], np.nextafter(feature.cuts, -np.inf), [np.inf]])
+    highest = np.minimum(highest, high)
+    values = np.full((2, feature.cell_count), np.nan)
+    for way, ends in ((UP, lowest), (DOWN, highest)):
+        cells = np.flatnonzero(np.isfinite(ends) & (lowest <= highest))
+        found = _first_ordinary(rule, ends[cells], way)
+        stored = rule.grid.stored(found)
+        inside = (lowest[cells] <= stored) & (stored <= highest[cells]) & np.isfinite(stored)
+        # A decimal and its float32 may straddle a cut. Then the float32 is the one to write.
+        written = np.where(feature.cells(found) == cells, found, stored)
+        values[way, cells[inside]] = written[inside]
+    return values
+
+
+def _first_ordinary(rule: NumberRule, ends: np.ndarray, way: int) -> np.ndarray:
+    first, onward = (rule.grid.at_least, np.inf) if way == UP else (rule.grid.at_most, -np.inf)
+    found = first(ends)
+    for _ in rule.special:
+        codes = rule.is_special(found)
+        found[codes] = first(np.nextafter(rule.grid.stored(found[codes]), onward))
+    return found

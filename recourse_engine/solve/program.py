@@ -1,0 +1,121 @@
+"""One person's integer program in PuLP, for plans within a budget."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pulp
+from highspy import HighsModelStatus
+
+from recourse_engine.solve.tables import Goal
+
+SCALE = 1e3
+"""Costs and scores are brought to this size, so that HiGHS's absolute tolerances are negligible."""
+
+
+class Joint(NamedTuple):
+    """A term that joins two or more levers."""
+
+    levers: tuple[int, ...]
+    table: np.ndarray  # by their zones
+
+
+class Problem(NamedTuple):
+    options: list[np.ndarray]  # for each lever, staying put and then its moves by rising cost
+    joints: list[Joint]
+    constant: float
+    earlier: list[np.ndarray]  # sets of levers that may not all move
+
+    def within(self, budget: float) -> "Problem":
+        return self._replace(options=[own[own["cost"] <= budget] for own in self.options])
+
+    def zones(self, joint: Joint) -> list[np.ndarray]:
+        return [np.unique(self.options[lever]["zone"]) for lever in joint.levers]
+
+
+class Program:
+    """A binary for each option. A joint term has a continuous variable for each combination of
+    zones, and their sums along each axis equal the choices of that axis's zones."""
+
+    def __init__(self, problem: Problem, goal: Goal, budget: float) -> None:
+        self._problem, self._goal, self._budget = problem, goal, budget
+        self._lp = pulp.LpProblem("recourse", pulp.LpMinimize)
+        self._chosen = [
+            [self._lp.add_variable(f"x{lever}_{at}", 0, 1, cat="Binary") for at in range(len(own))]
+            for lever, own in enumerate(problem.options)
+        ]
+        for variables in self._chosen:
+            self._lp += pulp.lpSum(variables) == 1
+        self._add_cost()
+        self._add_score()
+        self._limit_moves(np.arange(len(self._chosen)), goal.max_changes)
+        for levers in problem.earlier:
+            self._limit_moves(levers, len(levers) - 1)
+
+    def solve(self) -> tuple[list[int] | None, bool]:
+        """Returns each lever's option, if there is a plan, and whether that answer is proven."""
+        self._lp.solve(
+            pulp.HiGHS(
+                msg=False,
+                threads=1,
+                gapRel=0,
+                gapAbs=0,
+                mip_max_nodes=min(self._goal.node_limit, 2**31 - 1),
+                mip_feasibility_tolerance=1e-8,
+            )
+        )
+        # PuLP's own status calls a search that hit its limit "optimal", so ask HiGHS.
+        highs = self._lp.solverModel
+        status = highs.getModelStatus()
+        if status == HighsModelStatus.kInfeasible or not highs.getSolution().value_valid:
+            return None, status == HighsModelStatus.kInfeasible
+        picks = [int(np.argmax([x.varValue for x in variables])) for variables in self._chosen]
+        return picks, status == HighsModelStatus.kOptimal
+
+    def forbid(self, picks: list[int]) -> None:
+        taken = [variables[at] for variables, at in zip(self._chosen, picks, strict=True)]
+        self._lp += pulp.lpSum(taken) <= len(taken) - 1
+
+    def _by_option(self, field: str) -> list[tuple[Any, float]]:
+        return [
+            pair
+            for variables, own in zip(self._chosen, self._problem.options, strict=True)
+            for pair in zip(variables, own[field].tolist(), strict=True)
+        ]
+
+    def _add_cost(self) -> None:
+        unit = SCALE / (self._budget or 1.0)
+        cost = pulp.LpAffineExpression([(x, c * unit) for x, c in self._by_option("cost")])
+        self._lp += cost
+        self._lp += cost <= SCALE * (1 + 1e-9)
+
+    def _add_score(self) -> None:
+        goal, parts = self._goal, self._by_option("gain")
+        for at, joint in enumerate(self._problem.joints):
+            parts += self._add_joint(f"y{at}", joint)
+        unit = SCALE / (goal.score_span or 1.0)
+        score = pulp.LpAffineExpression([(x, gain * unit) for x, gain in parts])
+        # The window is a little wide, so no plan is lost. The caller scores the plan again.
+        if goal.low > -np.inf:
+            self._lp += score >= (goal.low - self._problem.constant - goal.rounding) * unit
+        if goal.high < np.inf:
+            self._lp += score <= (goal.high - self._problem.constant + goal.rounding) * unit
+
+    def _add_joint(self, name: str, joint: Joint) -> list[tuple[Any, float]]:
+        zones = self._problem.zones(joint)
+        options = [self._problem.options[lever] for lever in joint.levers]
+        least = [
+            own["cost"][np.unique(own["zone"], return_index=True)[1]] for own in options
+        ]  # the first option of a zone is its cheapest
+        combinations = np.nonzero(sum(np.ix_(*least)) <= self._budget * (1 + 1e-9))
+        shares = [self._lp.add_variable(f"{name}_{at}", 0, 1) for at in range(len(combinations[0]))]
+        for axis, lever in enumerate(joint.levers):
+            for place, zone in enumerate(zones[axis]):
+                row = [(shares[at], 1) for at in np.flatnonzero(combinations[axis] == place)]
+                in_zone = np.flatnonzero(options[axis]["zone"] == zone)
+                row += [(self._chosen[lever][at], -1) for at in in_zone]
+                self._lp += pulp.LpAffineExpression(row) == 0
+        return list(zip(shares, joint.table[np.ix_(*zones)][combinations].tolist(), strict=True))
+
+    def _limit_moves(self, levers: np.ndarray, most: int) -> None:
+        if most < len(levers):
+            self._lp += pulp.lpSum(self._chosen[lever][0] for lever in levers) >= len(levers) - most

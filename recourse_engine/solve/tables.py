@@ -1,0 +1,245 @@
+"""A model and a policy as the flat arrays that both solvers read. They hold no person."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from recourse_engine.model.additive import Feature, Model, Term
+from recourse_engine.model.decision import Window
+from recourse_engine.policy.rules import NumberRule, Policy, Rule
+from recourse_engine.solve.landings import DOWN, UP, landing_values
+
+NONE = -1
+
+
+def record(**fields: str) -> np.dtype:
+    return np.dtype(list(fields.items()), align=True)
+
+
+LEVER = record(
+    column="u4",  # the feature's place in the model
+    first_cell="u4",
+    cell_count="u4",
+    first_zone="u4",
+    first_fold="u4",
+    last_fold="u4",
+    level_costs="i8",  # where its costs by (old, new) start in `numbers`; NONE for a number
+    flat_cost="f8",
+    rate="f8",
+)
+"""A lever is a feature that may change."""
+
+CELL = record(main="f8", zone="u4", main_bin="u4")
+
+LANDING = record(
+    value="f8",  # where a move from this side lands in the cell
+    position="f8",
+    next_allowed="i4",  # the next cell that has a landing
+    next_useful="i4",  # the same, past the cells that this one dominates
+)
+
+TERM = record(
+    start="i8",  # where its table starts in `numbers`
+    first_axis="u4",
+    first_lever_axis="u4",  # the axes of fixed features come first
+    last_axis="u4",
+)
+AXIS = record(place="u4", stride="u4")
+"""`place` is a feature's column for a table by cells, or that plus the feature count by zones."""
+
+PAIR = record(
+    term="u4", first="u4", second="u4", width="u4", first_messages="u4", second_messages="u4"
+)
+"""A term that joins two levers. Its score is at `first's zone * width + second's zone`."""
+
+
+class Tables(NamedTuple):
+    levers: np.ndarray
+    first_cells: np.ndarray  # for each feature of the model, where its cells start
+    cells: np.ndarray
+    landings: np.ndarray  # by (UP or DOWN, cell)
+    terms: np.ndarray
+    axes: np.ndarray
+    folds: np.ndarray  # the joint terms in which one feature is a lever, by lever
+    pairs: np.ndarray
+    numbers: np.ndarray
+
+
+class Goal(NamedTuple):
+    low: float
+    high: float
+    intercept: float
+    side: float
+    """1 if a higher score never hurts, -1 if a lower one never does, and 0 for a target."""
+    max_changes: int
+    bans_bins: bool
+    node_limit: int
+    score_span: float
+    rounding: float
+    """More than any sum of scores can be off by. Bounds are loosened by it."""
+
+
+def make_goal(model: Model, policy: Policy, window: Window, node_limit: int) -> Goal:
+    span = sum(float(np.abs(term.table).max()) for term in model.terms)
+    return Goal(
+        float(window.low),
+        float(window.high),
+        model.intercept,
+        1.0 if window.high == np.inf else -1.0 if window.low == -np.inf else 0.0,
+        min(policy.max_changes or len(policy.rules), len(policy.rules)),
+        policy.alternatives == "bins",
+        node_limit,
+        span,
+        1e-10 * span + 1e-15 * len(model.terms) * abs(model.intercept),
+    )
+
+
+def make_tables(model: Model, policy: Policy, side: float) -> Tables:
+    columns = [model.index[name] for name in policy.features]
+    first_cells = _starts([feature.cell_count for feature in model.features])
+    cells = np.concatenate([_cells(model, column) for column in range(len(model.features))])
+    terms, axes, blocks = _terms(model, columns)
+    folds = [_folds(model, columns, column) for column in columns]
+    levers = _levers(model, columns, first_cells, folds)
+    landings = np.zeros((2, len(cells)), LANDING)
+    for lever, rule in zip(levers, policy.rules, strict=True):
+        feature = model.features[lever["column"]]
+        if isinstance(rule, NumberRule):
+            own = slice(lever["first_cell"], lever["first_cell"] + lever["cell_count"])
+            landings[:, own] = _landings(feature, rule, cells[own], side)
+            lever["flat_cost"], lever["rate"] = rule.flat_cost, rule.rate
+        else:
+            lever["level_costs"] = sum(map(len, blocks))
+            blocks.append(rule.cost_table(feature).ravel())
+    return Tables(
+        levers,
+        first_cells,
+        cells,
+        landings,
+        terms,
+        axes,
+        np.array([term for own in folds for term in own], np.uint32),
+        _pairs(model, columns),
+        np.concatenate(blocks),
+    )
+
+
+def new_values(tables: Tables, lever: int, rule: Rule, old: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """The values that moves from the cells `old` to the cells `new` land on."""
+    if not isinstance(rule, NumberRule):
+        return new - 1.0
+    cells = tables.levers["first_cell"][lever] + new
+    return tables.landings["value"][np.where(new > old, UP, DOWN), cells]
+
+
+def _starts(sizes: list[int]) -> np.ndarray:
+    return np.cumsum([0, *sizes], dtype=np.uint32)[:-1]
+
+
+def _zone_count(model: Model, column: int) -> int:
+    return int(model.zones[column][-1]) + 1
+
+
+def _cells(model: Model, column: int) -> np.ndarray:
+    cells = np.zeros(model.features[column].cell_count, CELL)
+    cells["zone"], cells["main_bin"] = model.zones[column], np.arange(len(cells))
+    for term in model.terms:
+        if term.features == (column,):
+            cells["main"] += term.table[term.bins[0]]
+            cells["main_bin"] = term.bins[0]
+    return cells
+
+
+def _levers(
+    model: Model, columns: list[int], first_cells: np.ndarray, folds: list[list[int]]
+) -> np.ndarray:
+    levers = np.zeros(len(columns), LEVER)
+    levers["column"] = columns
+    levers["first_cell"] = first_cells[columns]
+    levers["cell_count"] = [model.features[column].cell_count for column in columns]
+    levers["first_zone"] = _starts([_zone_count(model, column) for column in columns])
+    levers["first_fold"] = _starts([len(own) for own in folds])
+    levers["last_fold"] = levers["first_fold"] + [len(own) for own in folds]
+    levers["level_costs"] = NONE
+    return levers
+
+
+def _lever_columns(term: Term, columns: list[int]) -> list[int]:
+    return [column for column in term.features if column in columns]
+
+
+def _folds(model: Model, columns: list[int], column: int) -> list[int]:
+    return [
+        at
+        for at, term in enumerate(model.terms)
+        if column in term.features
+        and len(term.features) > 1
+        and _lever_columns(term, columns) == [column]
+    ]
+
+
+def _pairs(model: Model, columns: list[int]) -> np.ndarray:
+    pairs, messages = [], 0
+    for at, term in enumerate(model.terms):
+        if len(joined := _lever_columns(term, columns)) == 2:
+            height, width = (_zone_count(model, column) for column in joined)
+            pairs.append((at, *map(columns.index, joined), width, messages, messages + height))
+            messages += height + width
+    return np.array(pairs, PAIR)
+
+
+def _terms(model: Model, columns: list[int]) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
+    """Each term's table by cells (main terms) or zones, with the levers' axes last."""
+    first_cell_of_zone = [np.flatnonzero(np.diff(zones, prepend=-1)) for zones in model.zones]
+    terms, axes, blocks, start = [], [], [], 0
+    for term in model.terms:
+        order = np.argsort([column in columns for column in term.features], kind="stable")
+        if len(order) == 1:
+            table, offset = term.table[term.bins[0]], 0
+        else:
+            bins = [term.bins[at][first_cell_of_zone[term.features[at]]] for at in order]
+            table, offset = term.table.transpose(order)[np.ix_(*bins)], len(model.features)
+        last = len(axes) + len(order)
+        terms.append((start, len(axes), last - len(_lever_columns(term, columns)), last))
+        for axis, at in enumerate(order):
+            axes.append((offset + term.features[at], np.prod(table.shape[axis + 1 :])))
+        blocks.append(table.ravel())
+        start += table.size
+    return np.array(terms, TERM), np.array(axes, AXIS), blocks
+
+
+def _landings(feature: Feature, rule: NumberRule, cells: np.ndarray, side: float) -> np.ndarray:
+    landings = np.zeros((2, len(cells)), LANDING)
+    landings["value"] = landing_values(feature, rule)
+    landings["position"] = rule.position(landings["value"])
+    for way, order in ((UP, np.arange(len(cells))), (DOWN, np.arange(len(cells))[::-1])):
+        allowed = ~np.isnan(landings["value"][way, order])
+        following = _next_allowed(allowed)
+        useful = _next_useful(following, cells["zone"][order], cells["main"][order], side)
+        cell_at = np.append(order, NONE)
+        landings["next_allowed"][way, order] = cell_at[following]
+        landings["next_useful"][way, order] = cell_at[useful]
+    return landings
+
+
+def _next_allowed(allowed: np.ndarray) -> np.ndarray:
+    places = np.append(np.flatnonzero(allowed), len(allowed))
+    return places[np.searchsorted(places, np.arange(len(allowed)), side="right")]
+
+
+def _next_useful(
+    following: np.ndarray, zones: np.ndarray, mains: np.ndarray, side: float
+) -> np.ndarray:
+    """Skips the cells that are farther away, in the same zone, and score no better.
+
+    Joint terms can't tell such a cell from the nearer one, so a plan that uses it still works,
+    at no more cost, with the nearer one. Under a target, only an equal score is "no better".
+    """
+    zones, mains = np.append(zones.astype(int), NONE), np.append(mains, 0.0)
+    useful, places = np.append(following, len(following)), np.arange(len(following))
+    while len(places):
+        ahead = useful[places]
+        gain = mains[ahead] - mains[places]
+        places = places[(zones[ahead] == zones[places]) & (gain * side <= 0 if side else gain == 0)]
+        useful[places] = useful[useful[places]]
+    return useful[:-1]
