@@ -46,6 +46,14 @@ class Summary:
         lines = self.tables["groups"].iter_rows(named=True)
         return {(group_of(line), line["metric"]): line for line in lines}
 
+    @cached_property
+    def scenario_verdicts(self) -> dict[tuple[str, str, str], dict[str, str]]:
+        """By a finding's attribute, group and metric, its verdict under each scenario."""
+        verdicts: dict[tuple[str, str, str], dict[str, str]] = {}
+        for line in self.tables["sensitivity"].iter_rows(named=True):
+            verdicts.setdefault((*group_of(line), line["metric"]), {})[line["scenario"]] = line["verdict"]
+        return verdicts
+
     @property
     def findings(self) -> list[Line]:
         return self.tables["gaps"].filter("flagged").to_dicts()

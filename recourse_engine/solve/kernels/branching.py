@@ -55,6 +55,7 @@ def choose_split(tables: Tables, work: Workspace) -> tuple[int, float, bool]:
 
 @inlined
 def _measure_doubt(tables: Tables, work: Workspace) -> None:
+    """The relaxation mixes its two choices to spend the budget, and overrates the pairs."""
     state = work.state[0]
     price = work.nodes[state.depth].price
     cheap_cost, dear_cost = 0.0, 0.0
@@ -66,9 +67,8 @@ def _measure_doubt(tables: Tables, work: Workspace) -> None:
     for at in range(len(work.levers)):
         cheap, dear = work.options[work.picks[CHEAP, at]], work.options[work.picks[DEAR, at]]
         span = work.spans[state.depth, at]
-        width = work.options[span.stop - 1].cost - work.options[span.start].cost
         jump = price * abs(dear.cost - cheap.cost) * min(share, 1 - share)
-        work.levers[at].doubt = work.tune[0] * jump + work.tune[1] * price * width + 1e-12 * (span.stop - span.start)
+        work.levers[at].doubt = jump + 1e-12 * (span.stop - span.start)  # ties go to the longest
     for index in range(state.open_pairs):
         pair = tables.pairs[work.open_pairs[index]]
         error = (1 - share) * _overestimate(tables, work, pair, CHEAP)

@@ -12,27 +12,102 @@ from recourse_engine.solve.kernels.node import live_zones, pair_score
 from recourse_engine.solve.kernels.workspace import Workspace
 from recourse_engine.solve.tables import Tables
 
+FEW_MOVES = 3
+
 
 @kernel
 def reset_messages(tables: Tables, work: Workspace) -> None:
-    """Starts from each zone's score beside the partner's cheapest. These bound nothing yet."""
-    side = work.state[0].side
+    """A first guess for `pass_messages` to start from."""
     for index in range(work.state[0].open_pairs):
+        _anchor(tables, work, tables.pairs[work.open_pairs[index]])
+
+
+@inlined
+def _anchor(tables: Tables, work: Workspace, pair: np.record) -> None:
+    """Messages that are exact whenever one of the two levers is in its cheapest zone."""
+    side = work.state[0].side
+    firsts, seconds = live_zones(work, pair.first), live_zones(work, pair.second)
+    shared = pair_score(tables, work, pair, firsts[0].zone, seconds[0].zone) / 2
+    for zone in firsts:
+        score = pair_score(tables, work, pair, zone.zone, seconds[0].zone)
+        work.messages[pair.first_messages + zone.zone] = side * (score - shared)
+    for zone in seconds:
+        score = pair_score(tables, work, pair, firsts[0].zone, zone.zone)
+        work.messages[pair.second_messages + zone.zone] = side * (score - shared)
+
+
+@inlined
+def _are_rivals(work: Workspace, pair: np.record) -> bool:
+    """Whether both levers compete for the last few changes."""
+    few = work.state[0].capped and work.state[0].free_moves <= FEW_MOVES
+    return few and work.levers[pair.first].undecided and work.levers[pair.second].undecided
+
+
+@kernel
+def _bound_rivals(tables: Tables, work: Workspace) -> None:
+    """With k changes left, a lever that moves has at most k - 1 rivals that move too.
+
+    So a pair of rivals gets the messages that are exact when one stays. What both moving adds
+    on top, their synergy, counts only for each zone's k - 1 best partners.
+    """
+    state = work.state[0]
+    for index in range(state.open_pairs):
         pair = tables.pairs[work.open_pairs[index]]
-        firsts, seconds = live_zones(work, pair.first), live_zones(work, pair.second)
-        shared = pair_score(tables, work, pair, firsts[0].zone, seconds[0].zone) / 2
-        for zone in firsts:
-            score = pair_score(tables, work, pair, zone.zone, seconds[0].zone)
-            work.messages[pair.first_messages + zone.zone] = side * (score - shared)
-        for zone in seconds:
-            score = pair_score(tables, work, pair, firsts[0].zone, zone.zone)
-            work.messages[pair.second_messages + zone.zone] = side * (score - shared)
+        if _are_rivals(work, pair):
+            _anchor(tables, work, pair)
+            for zone in live_zones(work, pair.first):
+                zone.bonus += work.messages[pair.first_messages + zone.zone]
+            for zone in live_zones(work, pair.second):
+                zone.bonus += work.messages[pair.second_messages + zone.zone]
+            if state.free_moves > 1:
+                _share_synergy(tables, work, pair)
+    others = max(state.free_moves - 2, 0)
+    for at in range(len(work.levers)):
+        if work.levers[at].partners > 0:
+            for zone in live_zones(work, at):
+                synergy = zone.synergy + others * zone.second_synergy
+                zone.bonus += synergy
+                zone.belief += synergy
+
+
+@inlined
+def _share_synergy(tables: Tables, work: Workspace, pair: np.record) -> None:
+    """Gives two zones shares that add up to at least their synergy."""
+    state = work.state[0]
+    firsts, seconds = live_zones(work, pair.first)[1:], live_zones(work, pair.second)[1:]
+    for second in seconds:
+        second.scratch = 0.0
+    room, reach, side = state.budget - state.least_cost, len(seconds), state.side
+    for first in firsts:
+        while reach > 0 and seconds[reach - 1].extra_cost + first.extra_cost >= room:
+            reach -= 1
+        row = work.term_starts[pair.term] + first.zone * pair.width
+        alone = best = work.messages[pair.first_messages + first.zone]
+        for second in seconds[:reach]:
+            value = side * tables.numbers[row + second.zone] - work.messages[pair.second_messages + second.zone]
+            best = value if value > best else best
+        share = (best - alone) / 2
+        for second in seconds[:reach]:
+            value = side * tables.numbers[row + second.zone] - work.messages[pair.second_messages + second.zone]
+            value -= alone + share
+            second.scratch = value if value > second.scratch else second.scratch
+        _rank_synergy(first, share)
+    for second in seconds:
+        _rank_synergy(second, second.scratch)
+
+
+@inlined
+def _rank_synergy(zone: np.record, share: float) -> None:
+    zone.second_synergy = max(zone.second_synergy, min(zone.synergy, share))
+    zone.synergy = max(zone.synergy, share)
 
 
 @kernel
 def pass_messages(tables: Tables, work: Workspace) -> None:
     """One sweep over the pairs. It makes every message valid, then sets the options' hopes."""
     state = work.state[0]
+    if state.capped and state.free_moves <= FEW_MOVES:
+        _bound_rivals(tables, work)
     for index in range(state.open_pairs):
         pair = tables.pairs[work.open_pairs[index]]
         for zone in live_zones(work, pair.first):
@@ -40,7 +115,9 @@ def pass_messages(tables: Tables, work: Workspace) -> None:
         for zone in live_zones(work, pair.second):
             zone.belief += work.messages[pair.second_messages + zone.zone]
     for index in range(state.open_pairs):
-        _update_pair(tables, work, tables.pairs[work.open_pairs[index]])
+        pair = tables.pairs[work.open_pairs[index]]
+        if not _are_rivals(work, pair):
+            _update_pair(tables, work, pair)
     side = state.side
     for at in range(len(work.levers)):
         lever, span = work.levers[at], work.spans[state.depth, at]
@@ -59,11 +136,9 @@ def _update_pair(tables: Tables, work: Workspace, pair: np.record) -> None:
     for second in seconds:
         second.belief -= work.messages[pair.second_messages + second.zone]
         second.scratch = -np.inf
-    # Two zones that together break the budget or the cap need no bound. Zones come cheapest
+    # Two zones that together break the budget need no bound. Zones come cheapest
     # first, so the partners that a zone can afford are a prefix, which only shrinks.
     room, reach, side = state.budget - state.least_cost, len(seconds), state.side
-    undecided = work.levers[pair.first].undecided and work.levers[pair.second].undecided
-    exclusive = undecided and state.free_moves < 2
     for first in firsts:
         while reach > 1 and seconds[reach - 1].extra_cost + first.extra_cost >= room:
             reach -= 1
@@ -82,8 +157,6 @@ def _update_pair(tables: Tables, work: Workspace, pair: np.record) -> None:
         work.messages[pair.first_messages + first.zone] = message
         first.belief = belief + message
         first.bonus += message
-        if exclusive:
-            reach = 1
     for second in seconds:
         work.messages[pair.second_messages + second.zone] = second.scratch
         second.belief += second.scratch

@@ -107,7 +107,7 @@ def list_zones(work: Workspace) -> None:
                 slot = work.slots[first + option.zone] = np.uint16(count)
                 zone = work.zones[first + count]
                 zone.zone, zone.extra_cost, zone.belief = option.zone, extra_cost, belief
-                zone.bonus = 0.0
+                zone.bonus = zone.synergy = zone.second_synergy = 0.0
                 count = np.uint32(count + 1)
             option.slot = slot
         lever.zone_count = count

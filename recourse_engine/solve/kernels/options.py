@@ -25,7 +25,7 @@ def build_root(tables: Tables, goal: Goal, batch: Batch, work: Workspace, person
     for at in range(len(tables.levers)):
         lever, span = tables.levers[at], work.spans[0, at]
         own = batch.cells[person, lever.column]
-        work.levers[at].own_cell = work.levers[at].best_cell = own
+        work.levers[at].own_cell = own
         work.levers[at].first_zone = lever.first_zone
         span.start, span.folded = top, False
         _write(work.options[top], tables.cells[lever.first_cell + own], own, 0.0, False)

@@ -36,6 +36,8 @@ ZONE = record(
     belief="f8",  # the best priced hope among its options
     bonus="f8",  # the sum of its messages
     scratch="f8",
+    synergy="f8",  # the most that it can gain by moving together with one rival
+    second_synergy="f8",
     zone="u4",
 )
 
@@ -56,6 +58,7 @@ STATE = record(
     best_cost="f8",
     budget="f8",
     least_cost="f8",  # of the node's cheapest options together
+    cheapest_score="f8",
     side="f8",
     need="f8",  # what the hopes must add up to
     slack="f8",
@@ -64,6 +67,8 @@ STATE = record(
     capped="?",  # more levers are undecided than may move
     depth="i4",
     person="i8",
+    nodes="i8",
+    fresh="?",  # the root has not been examined yet
 )
 
 # Rows of `Workspace.picks`. Each holds one option for each lever.
@@ -86,8 +91,6 @@ class Workspace(NamedTuple):
     picks: np.ndarray
     term_starts: np.ndarray  # each term's table, with the person's fixed features filled in
     places: np.ndarray  # each feature's cell, then each feature's zone
-    tune: np.ndarray
-    count: np.ndarray
 
 
 def make_workspace(tables: Tables) -> Workspace:
@@ -108,5 +111,4 @@ def make_workspace(tables: Tables) -> Workspace:
         np.zeros((RANKING + 1, levers), np.uint32),
         np.zeros(len(tables.terms), np.uint64),
         np.zeros(2 * len(tables.first_cells), np.uint32),
-        np.zeros(20), np.zeros(5),
     )

@@ -1,0 +1,154 @@
+"""The audit file: its keys, and a reading of it that reports every fault at once."""
+
+import tomllib
+from itertools import pairwise
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+from pydantic import AfterValidator, BaseModel, Field, ValidationError
+
+from recourse_engine import limits
+from recourse_engine.analysis.settings import StatisticsSettings
+from recourse_engine.errors import InputError, Problems, suggestion
+from recourse_engine.policy.settings import (
+    CostSettings,
+    Count,
+    FeatureSettings,
+    Fraction,
+    Interval,
+    Level,
+    NotNegative,
+    Number,
+    PlanSettings,
+    Section,
+    Whole,
+)
+
+SolverName = Literal["search", "milp"]
+Location = tuple[int | str, ...]
+
+
+def _rising(edges: list[float]) -> list[float]:
+    if not 0 < len(edges) < limits.GROUP_LEVELS or any(a >= b for a, b in pairwise(edges)):
+        raise ValueError(f"should be from 1 to {limits.GROUP_LEVELS - 1} numbers, in rising order")
+    return edges
+
+
+class DecisionSettings(Section):
+    favourable: Level | None = None
+    threshold: Fraction | None = None
+    target: Interval | None = None
+    margin: NotNegative = 0.0
+
+
+class GroupSettings(Section):
+    columns: list[str] = []
+    intersect: bool = True
+    bands: dict[str, Annotated[list[Number], AfterValidator(_rising)]] = {}
+    reference: dict[str, Level] = {}
+    probabilities: dict[str, Annotated[dict[str, str], Field(min_length=1)]] = {}
+
+
+class ScenarioSettings(Section):
+    features: dict[str, FeatureSettings] = {}
+    cost: CostSettings | None = None
+    max_changes: Count | None = None
+    margin: NotNegative | None = None
+
+
+class WhatIfSettings(Section):
+    dependence: bool = True
+    scenarios: bool = True
+    sample: Count = 10_000
+
+
+class ReportSettings(Section):
+    title: str = "Recourse audit"
+    hide_below: Annotated[Whole, Field(ge=0)] = 5
+
+
+class SearchSettings(Section):
+    solver: SolverName = "search"
+    node_limit: Count = 200_000
+    partition_rows: Count | None = None
+
+
+class CsvSettings(Section):
+    decimal: Literal[".", ","] | None = None
+
+
+class AuditFile(Section):
+    model: str | None = None
+    data: str | None = None
+    reference: str | None = None
+    id: str | None = None
+    trust_pickle: bool = False
+    seed: Annotated[Whole, Field(ge=0, lt=2**63)] = 0
+    decision: DecisionSettings = DecisionSettings()
+    plans: PlanSettings = PlanSettings()
+    cost: CostSettings = CostSettings()
+    features: dict[str, FeatureSettings] = {}
+    groups: GroupSettings = GroupSettings()
+    statistics: StatisticsSettings = StatisticsSettings()
+    scenarios: Annotated[dict[str, ScenarioSettings], Field(max_length=limits.SCENARIOS)] = {}
+    what_if: WhatIfSettings = WhatIfSettings()
+    report: ReportSettings = ReportSettings()
+    search: SearchSettings = SearchSettings()
+    csv: CsvSettings = CsvSettings()
+
+
+def read_audit_file(path: Path, problems: Problems) -> tuple[AuditFile, set[Location]]:
+    """Returns the settings that are sound, so that checking can go on, and where the others were."""
+    document, faulty = _parse(path), set()
+    while True:
+        try:
+            return AuditFile.model_validate(document), faulty
+        except ValidationError as error:
+            for fault in error.errors():
+                problems.append(_describe(fault))
+                faulty.add(_remove(document, fault["loc"]))
+
+
+def _parse(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise InputError(f"The audit file {path} does not exist.")
+    limits.require_at_most(path.stat().st_size, limits.AUDIT_FILE_BYTES, "bytes in the audit file")
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path.name} is not UTF-8 text. Save it as UTF-8.") from error
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(
+            f"{path.name} is not valid TOML: {error}. Text needs straight quotes, a Windows path "
+            "needs 'single quotes', and a number has a decimal point and no separators."
+        ) from error
+
+
+def _describe(fault: Any) -> str:
+    location = [part for part in fault["loc"] if isinstance(part, str)]
+    if fault["type"] == "extra_forbidden":
+        where = ".".join(location[:-1]) or "the audit file"
+        hint = suggestion(location[-1], _keys_at(location[:-1]))
+        return f"Unknown key {location[-1]!r} in {where}. {hint}"
+    message = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    if fault["type"] in ("model_type", "dict_type"):
+        message = "should be a table"
+    return f"{'.'.join(location)}: {message} (it is {str(fault['input'])[:60]!r})."
+
+
+def _keys_at(location: list[str]) -> list[str]:
+    kind: Any = AuditFile
+    for key in location:
+        kind = get_args(kind)[1] if get_origin(kind) is dict else kind.model_fields[key].annotation
+        if not isinstance(kind, type) and get_origin(kind) is not dict:
+            kind = get_args(kind)[0]  # an optional section
+    return list(kind.model_fields) if issubclass(kind, BaseModel) else []
+
+
+def _remove(document: dict[str, Any], location: Location) -> Location:
+    """Removes the innermost key on the way to a fault."""
+    table, depth = document, 0
+    while depth + 1 < len(location) and isinstance(table.get(str(location[depth])), dict):
+        table, depth = table[str(location[depth])], depth + 1
+    table.pop(str(location[depth]), None)
+    return location[: depth + 1]

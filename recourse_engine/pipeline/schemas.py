@@ -1,0 +1,63 @@
+"""The tables with a line for each person or change. docs/run-folder.md explains the columns."""
+
+from collections.abc import Iterable
+
+import polars as pl
+
+OUTCOMES = pl.Schema(
+    {
+        "row": pl.Int64,
+        "status": pl.String,
+        "score": pl.Float64,
+        "prediction": pl.Float64,
+        "cost": pl.Float64,
+        "lower_bound": pl.Float64,
+        "changes": pl.Int32,
+        "plans": pl.Int32,
+        "plans_proven": pl.Boolean,
+        "problem": pl.String,
+    }
+)
+"""The id and the groups follow these."""
+
+CHANGES = pl.Schema(
+    {
+        "row": pl.Int64,
+        "plan": pl.Int32,
+        "feature": pl.String,
+        "old_number": pl.Float64,
+        "new_number": pl.Float64,
+        "old_level": pl.String,
+        "new_level": pl.String,
+        "cost": pl.Float64,
+    }
+)
+
+PEOPLE = pl.Schema({"row": pl.Int64})
+"""The model's inputs follow: numbers as Float64, and levels as String."""
+
+WHAT_IF = pl.Schema(
+    {
+        "row": pl.Int64,
+        "fixed_feature": pl.String,
+        "scenario": pl.String,
+        "status": pl.String,
+        "cost": pl.Float64,
+        "lower_bound": pl.Float64,
+        "changes": pl.Int32,
+    }
+)
+
+ROW_TABLES = {"outcomes": OUTCOMES, "changes": CHANGES, "people": PEOPLE, "what_if": WHAT_IF}
+
+
+def stored_names(columns: Iterable[str]) -> dict[str, str]:
+    """A user's column keeps its name, unless the outcomes use it or Polars takes it for a pattern."""
+    names = {name: name for name in columns}
+    for name in names:
+        if name in OUTCOMES or name in ("*", "") or name.startswith("^"):
+            stored = f"input_{name}"
+            while stored in names or stored in names.values():
+                stored = f"input_{stored}"
+            names[name] = stored
+    return names

@@ -1,0 +1,98 @@
+"""Worker processes that survive a member's death, and never outlive their parent."""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, ThreadPoolExecutor, as_completed
+from typing import Any, Self
+
+from joblib.externals.loky import ProcessPoolExecutor, cpu_count
+
+from recourse_engine.errors import RunError
+
+RETRIES = 3
+ONE_THREAD_EACH = dict.fromkeys(("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+
+
+class WorkerDied(RunError):
+    pass
+
+
+def exit_with_parent(parent: int, stop: Callable[[], object] = lambda: os._exit(1)) -> None:
+    """A parent that is killed can't stop its children, so they watch it."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.1)
+        stop()
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _start_worker(parent: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
+    exit_with_parent(parent)
+
+
+class WorkerPool:
+    """Each worker is an executor of its own, so that one death costs one partition's attempt."""
+
+    def __init__(self, size: int | None) -> None:
+        self.size = size or cpu_count()
+        self._lock = threading.Lock()
+        self._idle: list[ProcessPoolExecutor] = []
+        self._all: list[ProcessPoolExecutor] = []
+        self._closed = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+        for executor in self._all:
+            executor.shutdown(kill_workers=True)
+
+    def call(self, function: Callable[[Any], Any], argument: Any) -> Any:
+        """Waits for the result. Each thread that calls at the same time gets its own worker."""
+        with self._lock:
+            if self._closed:
+                raise RunError("The run was stopped.")
+            executor = self._idle.pop() if self._idle else self._new_executor()
+        try:
+            result = executor.submit(function, argument).result()
+        except BrokenExecutor:
+            raise WorkerDied("A worker process died. It may have run out of memory.") from None
+        except RunError as error:
+            self._idle.append(executor)
+            raise RunError(str(error)) from None
+        self._idle.append(executor)
+        return result
+
+    def _new_executor(self) -> ProcessPoolExecutor:
+        self._all.append(
+            ProcessPoolExecutor(1, initializer=_start_worker, initargs=(os.getpid(),), env=ONE_THREAD_EACH)
+        )
+        return self._all[-1]
+
+    def each(self, function: Callable[[Any], Any], arguments: list[Any]) -> Iterator[Any]:
+        """Yields results as they come, and tries again where a worker died."""
+        threads = ThreadPoolExecutor(self.size)
+        try:
+            futures = [threads.submit(self._retrying, function, own) for own in arguments]
+            yield from (future.result() for future in as_completed(futures))
+        finally:
+            threads.shutdown(wait=False, cancel_futures=True)
+
+    def _retrying(self, function: Callable[[Any], Any], argument: Any) -> Any:
+        for _ in range(RETRIES):
+            try:
+                return self.call(function, argument)
+            except WorkerDied:
+                continue
+        return self.call(function, argument)
