@@ -28,7 +28,9 @@ def one_plan(dice: Any, person: pd.DataFrame, task: dict[str, Any]) -> dict[str,
     except (UserConfigValidationException, ValueError):  # its ways to say "no plan"
         return None
     example = found.cf_examples_list[0]
-    plans = example.final_cfs_df if example.final_cfs_df_sparse is None else example.final_cfs_df_sparse
+    plans = (
+        example.final_cfs_df if example.final_cfs_df_sparse is None else example.final_cfs_df_sparse
+    )
     return json.loads(plans[task["features"]].iloc[0].to_json(double_precision=15))
 
 

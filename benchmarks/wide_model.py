@@ -1,6 +1,6 @@
 """Trains a model of 100 features with interpret's defaults, on made-up data, and writes its audit.
 
-    python benchmarks/wide_model.py FOLDER
+python benchmarks/wide_model.py FOLDER
 """
 
 import sys
@@ -23,7 +23,9 @@ def population(random: np.random.Generator) -> tuple[pd.DataFrame, np.ndarray]:
     risk = np.tanh(latent) @ (strength * random.choice([-1, 1], len(strength)))
     for first, second in random.integers(len(strength), size=(15, 2)):
         risk += 0.3 * np.tanh(latent[:, first] * latent[:, second])
-    columns = {f"amount_{at}": np.round(np.exp(latent[:, at] / 2) * 100, 1) for at in range(NUMBERS)}
+    columns = {
+        f"amount_{at}": np.round(np.exp(latent[:, at] / 2) * 100, 1) for at in range(NUMBERS)
+    }
     for at in range(CATEGORIES):
         bands = np.digitize(latent[:, NUMBERS + at], [-1, -0.3, 0.3, 1])
         columns[f"kind_{at}"] = np.array(list("abcde"))[bands]

@@ -69,7 +69,9 @@ def compare_groups(
 
 def _group_lines(group: Group, sample: Sample, readings: dict[str, gaps.Reading]) -> Iterator[Line]:
     for name in COUNTS:
-        yield keyed(group, metric=name, people=round(sample.count("people")), value=sample.count(name))
+        yield keyed(
+            group, metric=name, people=round(sample.count("people")), value=sample.count(name)
+        )
     for name, reading in readings.items():
         if line := gaps.described(reading):
             yield keyed(group, metric=name, **line)

@@ -84,7 +84,11 @@ def _interval_p_value(first: Estimate, second: Estimate) -> float:
 
     if not higher.value > lower.value or clearance(1e-6) < 0:
         return 1.0
-    z = LARGEST_Z if clearance(LARGEST_Z) > 0 else optimize.bisect(clearance, 1e-6, LARGEST_Z, xtol=1e-4)
+    z = (
+        LARGEST_Z
+        if clearance(LARGEST_Z) > 0
+        else optimize.bisect(clearance, 1e-6, LARGEST_Z, xtol=1e-4)
+    )
     return 2 * float(special.ndtr(-z))
 
 
@@ -124,6 +128,9 @@ def _curve_distance(first: Values, second: Values) -> float:
     steps = min(first.ascending, second.ascending, key=len)
     widest = 0.0
     for budgets in (steps, np.nextafter(steps, -np.inf)):
-        gaps = first.weight_up_to(budgets) / first.people - second.weight_up_to(budgets) / second.people
+        gaps = (
+            first.weight_up_to(budgets) / first.people
+            - second.weight_up_to(budgets) / second.people
+        )
         widest = max(widest, float(gaps[np.argmax(np.abs(gaps))]), key=abs)
     return widest

@@ -57,7 +57,10 @@ class Drivers:
         effects = fixed_effects(self.model, self.fixed, terms[:, stuck] * side[stuck])
         is_worst = (effects < 0) & (effects == effects.min(axis=1, keepdims=True, initial=0))
         without = [attribute.take(stuck) for attribute in block.attributes]
-        add(self.obstacles, tally(without, self.splits, np.stack([effects, effects**2, is_worst], -1)))
+        add(
+            self.obstacles,
+            tally(without, self.splits, np.stack([effects, effects**2, is_worst], -1)),
+        )
 
     @property
     def fixed(self) -> list[str]:
@@ -77,7 +80,13 @@ class Drivers:
             old = block.people[found, self.model.index[rule.feature]]
             move[:, at] = np.nan_to_num(self._along(rule, new[:, at]) - self._along(rule, old))
         total, size = cost.sum(axis=1, keepdims=True), np.abs(move)
-        values = [~np.isnan(new), move > 0, move < 0, cost * total, np.broadcast_to(total**2, new.shape)]
+        values = [
+            ~np.isnan(new),
+            move > 0,
+            move < 0,
+            cost * total,
+            np.broadcast_to(total**2, new.shape),
+        ]
         return np.stack([*values, *_powers(size), *_powers(cost)], axis=-1)
 
     def _along(self, rule: NumberRule | LevelRule, values: np.ndarray) -> np.ndarray:
@@ -109,7 +118,9 @@ class Drivers:
         counts = [self.destinations[group, at, level] for level in range(len(levels))]
         return levels[int(np.argmax(counts))] if any(counts) else None
 
-    def reason_lines(self, groups: Iterable[Group], references: Mapping[str, str]) -> Iterator[Line]:
+    def reason_lines(
+        self, groups: Iterable[Group], references: Mapping[str, str]
+    ) -> Iterator[Line]:
         """Each split's parts add up to the gap: in mean cost, or in mean distance from approval."""
         names = [term_name(self.model, at) for at in range(len(self.model.terms))]
         if math.isfinite(self.approval.low) and math.isfinite(self.approval.high):
@@ -124,7 +135,9 @@ class Drivers:
                 if group == reference or group not in sums or reference not in sums:
                     continue
                 for at, part in enumerate(parts):
-                    means = (sums[g].mean(sums[g].values[at, powers], floor) for g in (group, reference))
+                    means = (
+                        sums[g].mean(sums[g].values[at, powers], floor) for g in (group, reference)
+                    )
                     difference, low, high, *_ = contrast(*means)
                     line = keyed(group, reference=reference.label, split=split, part=part)
                     yield line | {"difference": difference, "low": low, "high": high}
@@ -136,7 +149,11 @@ class Drivers:
                 effect = sums.mean(values[:2], -math.inf)
                 low, high = effect.bounds(Z95)
                 line = keyed(group, feature=feature, people=round(sums.people), effect=effect.value)
-                yield line | {"low": low, "high": high} | with_interval("worst", sums.share(values[2]))
+                yield (
+                    line
+                    | {"low": low, "high": high}
+                    | with_interval("worst", sums.share(values[2]))
+                )
 
 
 def term_name(model: Model, term: int) -> str:
@@ -169,7 +186,10 @@ def _feature_figures(sums: Sums, at: int, has_direction: bool) -> Line:
     if has_direction:
         movers = own[INCREASED] + own[DECREASED]
         move = Mean.of_sums(own[MOVE], movers, movers * sums.squared_weights / sums.people)
-        figures |= {"increased": own[INCREASED] / sums.people, "decreased": own[DECREASED] / sums.people}
+        figures |= {
+            "increased": own[INCREASED] / sums.people,
+            "decreased": own[DECREASED] / sums.people,
+        }
         figures |= with_interval("move", move)
     return figures
 

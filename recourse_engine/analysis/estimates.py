@@ -46,7 +46,9 @@ class Mean:
     floor: float = 0.0  # no value lies below it
 
     @classmethod
-    def of_sums(cls, sums: np.ndarray, people: float, squared_weights: float, floor: float = 0.0) -> Self:
+    def of_sums(
+        cls, sums: np.ndarray, people: float, squared_weights: float, floor: float = 0.0
+    ) -> Self:
         """From the weighted sums of the values, their squares and, if given, their cubes."""
         if people <= 0:
             return cls(math.nan, 0.0, 0.0, 0.0, 0.0)
@@ -121,11 +123,15 @@ class Values:
     def least_reaching(self, share: float) -> float:
         """The least value with this share of the people at or below it."""
         weight = share * self.people * (1 - 1e-12)  # 0.1 * 30 is a hair over 3
-        count = math.ceil(weight) if self.weights is None else np.searchsorted(self._running, weight)
+        count = (
+            math.ceil(weight) if self.weights is None else np.searchsorted(self._running, weight)
+        )
         return float(self.ascending[min(max(count, 1), len(self.ascending)) - 1])
 
     def mean(self) -> Mean:
-        power = self.ascending.astype(float) if self.weights is None else self.ascending * self.weights
+        power = (
+            self.ascending.astype(float) if self.weights is None else self.ascending * self.weights
+        )
         sums = []
         for _ in range(3):
             sums.append(power.sum())

@@ -88,7 +88,9 @@ def is_material(gap: Contrast, metric: Metric, settings: StatisticsSettings) -> 
     return gap.ratio >= least or gap.ratio <= 1 / least
 
 
-def could_be_material(gap: Contrast, metric: Metric, settings: StatisticsSettings, above: bool) -> bool:
+def could_be_material(
+    gap: Contrast, metric: Metric, settings: StatisticsSettings, above: bool
+) -> bool:
     """Whether the interval reaches a material size on one side."""
     if metric.kind == "rate":
         return gap.high >= settings.min_rate_gap if above else gap.low <= -settings.min_rate_gap

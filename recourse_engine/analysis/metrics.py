@@ -36,10 +36,22 @@ def metrics_of(settings: StatisticsSettings, measure: Measure, any_approved: boo
         Metric("mean_cost", "mean cost", "cost", "plan_found", lambda s: s.plan_costs.mean()),
         _cost_quantile("median_cost", "median cost", 0.5),
         *(_cost_quantile(f"cost_p{p}", f"{p}th percentile of cost", p / 100) for p in (25, 75, 90)),
-        Metric("mean_changes", "mean number of changes", "cost", "plan_found", lambda s: s.changes.mean()),
+        Metric(
+            "mean_changes",
+            "mean number of changes",
+            "cost",
+            "plan_found",
+            lambda s: s.changes.mean(),
+        ),
         *map(_share_within, sorted(budgets)),
         *map(_cost_for_share, sorted(settings.shares)),
-        Metric("curve_distance", "widest gap between the budget curves", "rate", "refused", lambda s: s.refused_costs),
+        Metric(
+            "curve_distance",
+            "widest gap between the budget curves",
+            "rate",
+            "refused",
+            lambda s: s.refused_costs,
+        ),
     ]
     return list({metric.name: metric for metric in metrics}.values())
 

@@ -71,7 +71,9 @@ class Sample:
     def refused_costs(self) -> Values:
         """Of the refused, infinite for no recourse. What is known leaves out the undecided."""
         refused = counted_as("refused", self._status)
-        return self._costs(refused & (self._status != Status.undecided) if self.case == "known" else refused)
+        return self._costs(
+            refused & (self._status != Status.undecided) if self.case == "known" else refused
+        )
 
     @cached_property
     def changes(self) -> Values:

@@ -51,7 +51,9 @@ class Summary:
         """By a finding's attribute, group and metric, its verdict under each scenario."""
         verdicts: dict[tuple[str, str, str], dict[str, str]] = {}
         for line in self.tables["sensitivity"].iter_rows(named=True):
-            verdicts.setdefault((*group_of(line), line["metric"]), {})[line["scenario"]] = line["verdict"]
+            verdicts.setdefault((*group_of(line), line["metric"]), {})[line["scenario"]] = line[
+                "verdict"
+            ]
         return verdicts
 
     @property
@@ -96,7 +98,9 @@ def summarise(
         "reasons": drivers.reason_lines(groups, references),
         "obstacles": drivers.obstacle_lines(groups),
         "dependence": dependence_lines(base, what_if.with_fixed, sampled, splits),
-        "sensitivity": sensitivity_lines(findings, what_if.scenarios, sampled, splits, metrics, settings),
+        "sensitivity": sensitivity_lines(
+            findings, what_if.scenarios, sampled, splits, metrics, settings
+        ),
     }
     return Summary(
         {name: table(name, own) for name, own in lines.items()},

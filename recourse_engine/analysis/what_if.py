@@ -40,12 +40,18 @@ def dependence_lines(
     for feature, outcomes in with_fixed.items():
         status, rise = outcomes.status[solved], np.maximum(outcomes.cost - base.cost, 0)[solved]
         kept, lost = status == Status.optimal, status == Status.infeasible
-        totals = tally(attributes, splits, np.stack([lost, status == Status.undecided, ~kept & ~lost], -1) * 1.0)
+        totals = tally(
+            attributes,
+            splits,
+            np.stack([lost, status == Status.undecided, ~kept & ~lost], -1) * 1.0,
+        )
         powers = rise[kept, None] ** np.arange(1, 4)
         rises = tally([attribute.take(kept) for attribute in attributes], splits, powers)
         for group, sums in totals.items():
             losers, undecided, unproven = sums.values
-            line = keyed(group, feature=feature, people=round(sums.people), unproven=round(unproven))
+            line = keyed(
+                group, feature=feature, people=round(sums.people), unproven=round(unproven)
+            )
             line |= with_interval("lost", sums.share(losers))
             line["lost_high"] = with_interval("lost", sums.share(losers + undecided))["lost_high"]
             if group in rises:
@@ -86,7 +92,9 @@ def _retested(
     settings: StatisticsSettings,
 ) -> Line:
     """Tests one finding on its own: it was already singled out, so no correction applies."""
-    own, other = (readings.get(Group(finding["attribute"], finding[k])) for k in ("group", "reference"))
+    own, other = (
+        readings.get(Group(finding["attribute"], finding[k])) for k in ("group", "reference")
+    )
     gap = gaps.compare(own[metric.name], other[metric.name], settings) if own and other else None
     if own is None or gap is None or math.isnan(gap.p_value):
         return {"verdict": "too_few"}
@@ -94,6 +102,8 @@ def _retested(
     if gaps.verdict(gap, metric, gap.p_value, settings) == "flagged":
         verdict = "holds" if (gap.shown.difference > 0) == was_above else "reversed"
     else:
-        verdict = "unclear" if gaps.could_be_material(gap.shown, metric, settings, was_above) else "gone"
+        verdict = (
+            "unclear" if gaps.could_be_material(gap.shown, metric, settings, was_above) else "gone"
+        )
     people = round(own[metric.name].least.people)
     return {"verdict": verdict, "people": people, **gap.shown._asdict()}

@@ -68,7 +68,9 @@ def setting_problems(settings: GroupSettings, id_column: str | None) -> Iterator
             yield f"groups names {name!r} twice."
         if name == id_column:
             yield f"groups.columns has {name!r}, which is the id: each person would be a group."
-        if name == EVERYONE or any(name == JOIN.join(two) for two in itertools.permutations(names, 2)):
+        if name == EVERYONE or any(
+            name == JOIN.join(two) for two in itertools.permutations(names, 2)
+        ):
             yield f"groups: the summary uses the name {name!r} itself. Rename the column."
     for key, known in (("bands", settings.columns), ("reference", names)):
         for name in getattr(settings, key):
@@ -108,7 +110,9 @@ def _attribute(
 ) -> AttributeSpec:
     if edges is not None:
         if any(source_numbers(c, s, name).unreadable.any() for c, s in _readable(sources, name)):
-            raise InputError(f"groups.bands needs numbers, but the column {name!r} holds other text.")
+            raise InputError(
+                f"groups.bands needs numbers, but the column {name!r} holds other text."
+            )
         return _banded(name, edges)
     counts = _count_levels(sources, name)
     if len(counts) > MOST_NUMBERS_AS_LEVELS and (quartiles := _quartiles(sources, name)):
@@ -124,7 +128,9 @@ def _attribute(
         )
     spellings = _spellings(counts)
     if spellings and not any(source.is_untyped(name) for source in sources):
-        warnings.append(f"Some groups of {name!r} differ only in case or spacing. They are kept apart.")
+        warnings.append(
+            f"Some groups of {name!r} differ only in case or spacing. They are kept apart."
+        )
         spellings = {}
     levels = sorted(counts.keys() - spellings.keys(), key=_natural_order)
     return AttributeSpec(name, tuple(levels), spellings=spellings)
@@ -157,7 +163,10 @@ def _spellings(counts: Counter[str]) -> dict[str, str]:
 
 
 def _natural_order(level: str) -> tuple[float, str]:
-    return (float(level) if level.removeprefix("-").replace(".", "", 1).isdecimal() else math.inf, level)
+    return (
+        float(level) if level.removeprefix("-").replace(".", "", 1).isdecimal() else math.inf,
+        level,
+    )
 
 
 def _quartiles(sources: Sequence[Source], name: str) -> list[float]:
@@ -166,7 +175,11 @@ def _quartiles(sources: Sequence[Source], name: str) -> list[float]:
     for column, source in _readable(sources, name):
         numbers = source_numbers(column, source, name)
         is_text = values.is_text_type(column.dtype)
-        if is_text and (not source.is_untyped(name) or numbers.unreadable.any() or column.str.contains(r"^0\d").any()):
+        if is_text and (
+            not source.is_untyped(name)
+            or numbers.unreadable.any()
+            or column.str.contains(r"^0\d").any()
+        ):
             return []
         parts.append(numbers.values[np.isfinite(numbers.values)])
     numbers_ = np.concatenate(parts)

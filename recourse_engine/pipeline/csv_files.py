@@ -35,7 +35,9 @@ def stage(source: Source, wanted: Collection[str], target: Path) -> Source:
         raise InputError(f'{source.path} is not UTF-8 text. Save it as "CSV UTF-8".') from error
     except csv.Error as error:
         line = skipped + reader.line_num
-        message = f"{source.path} has a stray or unclosed quote, at or before line {line} ({error})."
+        message = (
+            f"{source.path} has a stray or unclosed quote, at or before line {line} ({error})."
+        )
         raise InputError(message) from error
     return replace(source, staged=str(target))
 
@@ -63,7 +65,9 @@ def _columns(header: list[str], wanted: Collection[str], source: Source) -> dict
     places = {}
     for name in wanted:
         exact = [at for at, cell in enumerate(header) if cell == name]
-        found = exact or [at for at, cell in enumerate(header) if _name_key(cell) == _name_key(name)]
+        found = exact or [
+            at for at, cell in enumerate(header) if _name_key(cell) == _name_key(name)
+        ]
         if len(found) > 1:
             raise InputError(f"{source.path} has {len(found)} columns named {name!r}.")
         if found:
@@ -75,7 +79,9 @@ def _columns(header: list[str], wanted: Collection[str], source: Source) -> dict
     return places
 
 
-def _records(rows: Iterator[list[str]], header: list[str], source: Source) -> Iterator[list[str | None]]:
+def _records(
+    rows: Iterator[list[str]], header: list[str], source: Source
+) -> Iterator[list[str | None]]:
     """Each person's cells, and last the fault of their line, if any."""
     width = max(at for at, cell in enumerate(header) if cell.strip()) + 1
     last: list[str] = []
@@ -108,7 +114,9 @@ def with_decimal_mark(source: Source, numeric: Collection[str], chosen: str | No
     for name in (name for name in numeric if name in source.schema):
         for text, _ in chunks([source], name):
             marked = text.filter(text.str.contains("[.,]"))
-            point, comma = (pl.Series(read_numbers(marked, mark).values).fill_nan(None) for mark in ".,")
+            point, comma = (
+                pl.Series(read_numbers(marked, mark).values).fill_nan(None) for mark in ".,"
+            )
             votes["."] += int((point.is_not_null() & comma.is_null()).sum())
             votes[","] += int((comma.is_not_null() & point.is_null()).sum())
             if (point != comma).any():

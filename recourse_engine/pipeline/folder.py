@@ -69,7 +69,9 @@ def locked(folder: Path) -> Iterator[None]:
     try:
         lock.acquire()
     except Timeout:
-        raise InputError(f"Another run is writing to {folder}. Wait, or choose another folder.") from None
+        raise InputError(
+            f"Another run is writing to {folder}. Wait, or choose another folder."
+        ) from None
     try:
         yield
     finally:
@@ -80,8 +82,14 @@ def locked(folder: Path) -> Iterator[None]:
 def claimed(folder: Path, is_new: bool = False) -> Iterator[None]:
     """Holds a folder that is empty or a run's. If no run comes to start, it leaves no trace."""
     if folder.exists() and not _is_ours(folder):
-        raise InputError(f"{folder} holds something other than a run. Choose a new or empty folder.")
-    made = [path for path in (folder, *folder.parents) if not path.exists() or (is_new and path == folder)]
+        raise InputError(
+            f"{folder} holds something other than a run. Choose a new or empty folder."
+        )
+    made = [
+        path
+        for path in (folder, *folder.parents)
+        if not path.exists() or (is_new and path == folder)
+    ]
     folder.mkdir(parents=True, exist_ok=True)
     with locked(folder):
         (folder / WORK).mkdir(exist_ok=True)
@@ -103,4 +111,6 @@ def _is_ours(folder: Path) -> bool:
     names = {path.name for path in folder.iterdir()}
     if MANIFEST in names:  # whether it is ours shows when it is parsed
         return LOCK in names or {"outcomes", MODEL_COPY} <= names
-    return not names or (LOCK in names and (names <= {LOCK, WORK} or (folder / WORK / MANIFEST).exists()))
+    return not names or (
+        LOCK in names and (names <= {LOCK, WORK} or (folder / WORK / MANIFEST).exists())
+    )

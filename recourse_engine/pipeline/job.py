@@ -9,7 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from recourse_engine.errors import InputError
-from recourse_engine.pipeline.folder import MANIFEST, MODEL_COPY, WORK, claimed, new_dated_folder, write_whole
+from recourse_engine.pipeline.folder import (
+    MANIFEST,
+    MODEL_COPY,
+    WORK,
+    claimed,
+    new_dated_folder,
+    write_whole,
+)
 from recourse_engine.pipeline.manifest import Manifest
 from recourse_engine.pipeline.prepare import Request, now, prepare
 from recourse_engine.pipeline.stored import StoredRun
@@ -32,7 +39,9 @@ class Progress:
 
 
 @contextmanager
-def open_job(request: Request, out: Path | None, reports: Path = Path("reports")) -> Iterator["Job"]:
+def open_job(
+    request: Request, out: Path | None, reports: Path = Path("reports")
+) -> Iterator["Job"]:
     """Raises InputError, before any solving, for faulty input or a folder that can't be used."""
     folder = (out or new_dated_folder(reports)).absolute()
     with claimed(folder, is_new=out is None):
@@ -42,7 +51,9 @@ def open_job(request: Request, out: Path | None, reports: Path = Path("reports")
             return
         if (folder / WORK / MANIFEST).exists():
             earlier = _same_run(StoredRun.unfinished(folder), manifest).manifest
-            manifest = manifest.model_copy(update={"started": earlier.started, "partition_rows": earlier.partition_rows})
+            manifest = manifest.model_copy(
+                update={"started": earlier.started, "partition_rows": earlier.partition_rows}
+            )
         write_whole(folder, f"{WORK}/{MANIFEST}", manifest.dump())
         write_whole(folder, MODEL_COPY, model)
         yield Job(StoredRun(folder, manifest))
@@ -100,7 +111,9 @@ class Job:
         self.run = publish(StoredRun(self.run.folder, self.run.manifest.model_copy(update=totals)))
         progress.step("Writing the report", 1, 1)
 
-    def _run_stage(self, stage: str, words: str, refused: int, fan_out: FanOut, progress: Progress) -> None:
+    def _run_stage(
+        self, stage: str, words: str, refused: int, fan_out: FanOut, progress: Progress
+    ) -> None:
         from recourse_engine.pipeline.stages import Task
 
         partitions = self.run.manifest.partitions
@@ -108,7 +121,9 @@ class Job:
         if done and stage == "solve":
             progress.note(f"Resuming: {len(done)} of {len(partitions)} partitions were solved.")
         folder = str(self.run.folder)
-        tasks = [Task(folder, self.attempt, stage, at, refused) for at in partitions if at not in done]
+        tasks = [
+            Task(folder, self.attempt, stage, at, refused) for at in partitions if at not in done
+        ]
         progress.step(words, len(done), len(partitions))
         for count, _ in enumerate(fan_out(tasks), start=len(done) + 1):
             progress.step(words, count, len(partitions))
@@ -116,8 +131,14 @@ class Job:
     def _receipts(self, stage: str) -> dict[int, "Receipt"]:
         from recourse_engine.pipeline.stages import Receipt, receipt_name
 
-        paths = {at: self.run.folder / receipt_name(stage, at) for at in self.run.manifest.partitions}
-        return {at: Receipt(*json.loads(path.read_bytes())) for at, path in paths.items() if path.exists()}
+        paths = {
+            at: self.run.folder / receipt_name(stage, at) for at in self.run.manifest.partitions
+        }
+        return {
+            at: Receipt(*json.loads(path.read_bytes()))
+            for at, path in paths.items()
+            if path.exists()
+        }
 
 
 def run_direct(job: Job, workers: int | None, progress: Progress) -> None:

@@ -81,11 +81,18 @@ class Manifest(BaseModel):
 
     def identity(self) -> dict[str, Any]:
         """What must be the same for finished partitions to be kept. Paths may differ."""
-        ignored: Any = {"model": True, "data": True, "reference": True, "search": {"partition_rows"}}
+        ignored: Any = {
+            "model": True,
+            "data": True,
+            "reference": True,
+            "search": {"partition_rows"},
+        }
         settings = self.settings.model_dump(mode="json", exclude=ignored)
         return {
             "the model": self.inputs.model_copy_sha256,
             "the data": [(source.sha256, source.keys) for source in self.inputs.data],
-            "the reference data": [(source.sha256, source.keys) for source in self.inputs.reference],
+            "the reference data": [
+                (source.sha256, source.keys) for source in self.inputs.reference
+            ],
             "the version of recourse-audit": self.versions["recourse-audit"],
         } | {f"the setting {key}": value for key, value in settings.items()}

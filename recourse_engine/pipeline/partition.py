@@ -36,7 +36,9 @@ def _schemas(run: StoredRun) -> tuple[pl.Schema, pl.Schema]:
     for name, feature in run.model.inputs.items():
         people[names[name]] = pl.Float64() if feature.levels is None else pl.String()
     if manifest.settings.id is not None:
-        about[names[manifest.settings.id]] = pl.Int64() if manifest.id_type == "Int64" else pl.String()
+        about[names[manifest.settings.id]] = (
+            pl.Int64() if manifest.id_type == "Int64" else pl.String()
+        )
     for spec in manifest.attributes:
         for column in spec.columns:
             about[names[column]] = pl.Float64() if spec.probabilities else pl.String()
@@ -62,7 +64,9 @@ def _read_slice(run: StoredRun, source: Source, start: int, rows: range) -> tupl
     people = {"row": row}
     for name, feature in run.model.inputs.items():
         if feature.levels is not None:
-            people[names[name]] = values.read_levels(columns[name], feature.levels, source.is_untyped(name))
+            people[names[name]] = values.read_levels(
+                columns[name], feature.levels, source.is_untyped(name)
+            )
             continue
         numbers = source_numbers(columns[name], source, name)
         people[names[name]] = pl.Series(numbers.values, nan_to_null=True)
@@ -89,7 +93,9 @@ def result_columns(solution: Solution) -> dict[str, pl.Series]:
     }
 
 
-def outcomes_table(run: StoredRun, about: pl.DataFrame, rows: np.ndarray, solution: Solution) -> pl.DataFrame:
+def outcomes_table(
+    run: StoredRun, about: pl.DataFrame, rows: np.ndarray, solution: Solution
+) -> pl.DataFrame:
     """`solution` covers `rows`. The partition's other rows are invalid."""
     solved = pl.DataFrame(
         result_columns(solution)

@@ -12,7 +12,14 @@ from recourse_engine.errors import InputError, Problems, listed, suggestion
 from recourse_engine.model.additive import Feature
 from recourse_engine.model.levels import by_loose_key, is_old_key, loose_key
 from recourse_engine.pipeline import values
-from recourse_engine.pipeline.sources import ROW_FAULT, Source, chunks, find_sources, is_text, sha256_of
+from recourse_engine.pipeline.sources import (
+    ROW_FAULT,
+    Source,
+    chunks,
+    find_sources,
+    is_text,
+    sha256_of,
+)
 from recourse_engine.policy.reference import Reference
 
 COMMON = 20
@@ -33,7 +40,9 @@ def open_sources(
     if empty := [source.name for source in found if source.size == 0]:
         if len(empty) == len(found):
             raise InputError(f"The {what} {place} is an empty file.")
-        warnings.append(f"These files of the {what} have no bytes and were left out: {listed(empty)}.")
+        warnings.append(
+            f"These files of the {what} have no bytes and were left out: {listed(empty)}."
+        )
     sources = []
     for at, source in enumerate(source for source in found if source.size):
         if is_text(source):
@@ -60,12 +69,16 @@ def has_column(sources: Sequence[Source], name: str, role: str, problems: Proble
             return False
         kind = source.schema[name]
         if kind.is_nested() or (role == "a model input" and not values.is_readable_type(kind)):
-            problems.append(f"The column {name!r} of {source.name} has the type {kind}, and can't be {role}.")
+            problems.append(
+                f"The column {name!r} of {source.name} has the type {kind}, and can't be {role}."
+            )
             return False
     return True
 
 
-def check_features(sources: Sequence[Source], features: Sequence[Feature], problems: Problems) -> list[Feature]:
+def check_features(
+    sources: Sequence[Source], features: Sequence[Feature], problems: Problems
+) -> list[Feature]:
     """Checks names and types without reading a value. Returns the features that can be read."""
     readable = [f for f in features if has_column(sources, f.name, "a model input", problems)]
     for feature in readable:
@@ -80,7 +93,9 @@ def check_features(sources: Sequence[Source], features: Sequence[Feature], probl
     return readable
 
 
-def survey_features(sources: Sequence[Source], features: Sequence[Feature], problems: Problems) -> Iterator[str]:
+def survey_features(
+    sources: Sequence[Source], features: Sequence[Feature], problems: Problems
+) -> Iterator[str]:
     """Reads the columns that may not fit the model. Yields warnings."""
     for feature in features:
         if feature.levels is not None:
@@ -125,7 +140,9 @@ def source_numbers(column: pl.Series, source: Source, name: str) -> values.Numbe
     return values.read_numbers(column, source.decimal if source.is_untyped(name) else None)
 
 
-def reference_of(sources: Sequence[Source], features: dict[str, Feature], data: Sequence[Source]) -> Reference:
+def reference_of(
+    sources: Sequence[Source], features: dict[str, Feature], data: Sequence[Source]
+) -> Reference:
     def column(name: str) -> np.ndarray:
         levels, start = features[name].levels, 0
         whole = np.empty(sum(source.rows for source in sources))
@@ -139,7 +156,9 @@ def reference_of(sources: Sequence[Source], features: dict[str, Feature], data: 
             start += len(coded)
         return whole
 
-    return Reference(column, lambda name: values.storage_of([s.schema[name] for s in data if s.rows]))
+    return Reference(
+        column, lambda name: values.storage_of([s.schema[name] for s in data if s.rows])
+    )
 
 
 def id_warnings(sources: Sequence[Source], name: str) -> Iterator[str]:

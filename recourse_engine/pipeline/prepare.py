@@ -76,7 +76,11 @@ def prepare(request: Request, scratch: Path) -> tuple[Manifest, bytes]:
 
 
 def _places(request: Request, audit: AuditFile) -> dict[str, Path]:
-    written = {"model": audit.model if request.model is None else None, "data": audit.data, "reference": audit.reference}
+    written = {
+        "model": audit.model if request.model is None else None,
+        "data": audit.data,
+        "reference": audit.reference,
+    }
     places = {key: locate(request.audit.parent, path) for key, path in written.items() if path}
     return places | ({"data": locate(Path.cwd(), str(request.data))} if request.data else {})
 
@@ -129,7 +133,13 @@ def _open_reference(checked: _Checked, scratch: Path) -> None:
     features = [feature for name, feature in checked.model.inputs.items() if name in changing]
     numeric = [feature.name for feature in features if feature.levels is None]
     sources = checked.reference = population.open_sources(
-        checked.places["reference"], "reference", checked.model.inputs, numeric, audit.csv.decimal, scratch, checked.warnings
+        checked.places["reference"],
+        "reference",
+        checked.model.inputs,
+        numeric,
+        audit.csv.decimal,
+        scratch,
+        checked.warnings,
     )
     if not any(source.rows for source in sources):
         raise InputError("The reference data has no rows, so it gives no scales.")
@@ -140,7 +150,9 @@ def _open_reference(checked: _Checked, scratch: Path) -> None:
 
 def _policies(checked: _Checked, model: Model) -> tuple[Policy, dict[str, Policy]]:
     audit = checked.audit
-    reference = population.reference_of(checked.reference or checked.data, model.inputs, checked.data)
+    reference = population.reference_of(
+        checked.reference or checked.data, model.inputs, checked.data
+    )
     policy = rules.main_rules(audit).resolve(model, reference)
     if not policy.rules:
         checked.warnings.append("No feature may change, so no refused person has recourse.")
@@ -159,7 +171,8 @@ def _manifest(checked: _Checked, specs: list[attributes.AttributeSpec]) -> Manif
     usual = min(max(-(-rows // PARTITIONS_WANTED), LEAST_PARTITION_ROWS), MOST_PARTITION_ROWS)
     columns = [*model.inputs, *(column for spec in specs for column in spec.columns)]
     return Manifest(
-        versions={"python": platform.python_version()} | {name: version(name) for name in LIBRARIES},
+        versions={"python": platform.python_version()}
+        | {name: version(name) for name in LIBRARIES},
         started=now(),
         inputs=_inputs(checked),
         settings=audit,
@@ -178,7 +191,9 @@ def _manifest(checked: _Checked, specs: list[attributes.AttributeSpec]) -> Manif
 
 def _id_type(sources: Sequence[Source], name: str) -> Any:
     kinds = [source.schema[name] for source in sources if source.rows]
-    fits = all(kind.is_integer() and str(kind) not in ("UInt64", "Int128", "UInt128") for kind in kinds)
+    fits = all(
+        kind.is_integer() and str(kind) not in ("UInt64", "Int128", "UInt128") for kind in kinds
+    )
     return "Int64" if fits else "String"
 
 

@@ -11,8 +11,6 @@ from recourse_engine.pipeline.stored import StoredRun
 from recourse_engine.pipeline.summarising import compute_summary, run_warnings, summary_files
 from recourse_engine.report.context import Context
 
-PDF = "report.pdf"
-
 
 def publish(run: StoredRun) -> StoredRun:
     from recourse_engine.report.render import report_files  # Matplotlib is slow to import
@@ -31,7 +29,9 @@ def republish(folder: Path) -> StoredRun:
     run = StoredRun.finished(folder)
     with locked(folder):
         if altered := run.altered(solved_outputs(run)):
-            raise InputError(f"No report was made, because {listed(altered)} changed after the run.")
+            raise InputError(
+                f"No report was made, because {listed(altered)} changed after the run."
+            )
         try:
             return publish(run)
         finally:
@@ -41,7 +41,9 @@ def republish(folder: Path) -> StoredRun:
 def solved_outputs(run: StoredRun) -> dict[str, str]:
     """The files that the summary and the reports are made from."""
     sources = (MODEL_COPY, *ROW_TABLES)
-    return {name: own for name, own in run.manifest.outputs.items() if name.split("/")[0] in sources}
+    return {
+        name: own for name, own in run.manifest.outputs.items() if name.split("/")[0] in sources
+    }
 
 
 def context_of(run: StoredRun, summary: Summary) -> Context:
@@ -53,7 +55,7 @@ def context_of(run: StoredRun, summary: Summary) -> Context:
         decision=manifest.decision,
         policy=manifest.policy,
         scenarios=manifest.scenarios,
-        features=settings.features,
+        names=run.names,
         statistics=settings.statistics,
         hide_below=settings.report.hide_below,
         warnings=run_warnings(run, summary),

@@ -33,7 +33,9 @@ def make_decision(model: Model, settings: DecisionSettings) -> Decision:
             if getattr(settings, key) is not None:
                 problems.append(f"decision.{key} doesn't fit a regressor. Use decision.target.")
         if settings.target is None:
-            raise InputError(*problems, "decision.target is missing: a regressor needs [low, high].")
+            raise InputError(
+                *problems, "decision.target is missing: a regressor needs [low, high]."
+            )
         if model.link == "log" and settings.target[1] <= 0:
             problems.append("decision.target is not above 0, and this model predicts nothing else.")
         problems.raise_any()
@@ -75,7 +77,9 @@ def scenario_rules(audit: AuditFile, scenario: ScenarioSettings) -> RuleSet:
     if changed.get("measure") == "changes" and audit.cost.categorical_weight == "auto":
         changed.setdefault("categorical_weight", 1.0)
     cost = audit.cost.model_copy(update=changed)
-    features = {n: own.without(UNUSED_BY_MEASURE[cost.measure]) for n, own in audit.features.items()}
+    features = {
+        n: own.without(UNUSED_BY_MEASURE[cost.measure]) for n, own in audit.features.items()
+    }
     for name, own in scenario.features.items():
         features[name] = own.over(features.get(name, FeatureSettings()).descriptive())
     plans = PlanSettings(max_changes=scenario.max_changes or audit.plans.max_changes)

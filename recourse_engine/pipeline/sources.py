@@ -134,7 +134,11 @@ def _files_of(match: Path, root: Path) -> Iterator[Path]:
         yield match
         return
     for name in glob.glob("**", root_dir=match, recursive=True):  # noqa: PTH207 (it follows links)
-        if (match / name).is_file() and not _is_hidden(match / name, root) and _is_data(match / name):
+        if (
+            (match / name).is_file()
+            and not _is_hidden(match / name, root)
+            and _is_data(match / name)
+        ):
             yield match / name
 
 
@@ -154,4 +158,6 @@ def _source(file: Path, root: Path) -> Source:
     name, status = file.relative_to(root), file.stat()
     pairs = [part.split("=", 1) for part in name.parts[:-1] if "=" in part]
     keys = {unquote(key): None if value == HIVE_NULL else unquote(value) for key, value in pairs}
-    return Source(str(file.resolve()), name.as_posix(), "", status.st_size, status.st_mtime_ns, 0, keys)
+    return Source(
+        str(file.resolve()), name.as_posix(), "", status.st_size, status.st_mtime_ns, 0, keys
+    )

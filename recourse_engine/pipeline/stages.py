@@ -79,7 +79,9 @@ def run_task(task: Task) -> None:
         tables, refused = STAGES[task.stage](worker, task)
         folder = worker.run.folder
         parts = {part_name(name, task.partition): table for name, table in tables.items()}
-        files = {name: write_whole(folder, name, parquet_bytes(table)) for name, table in parts.items()}
+        files = {
+            name: write_whole(folder, name, parquet_bytes(table)) for name, table in parts.items()
+        }
         receipt = json.dumps(Receipt(files, worker.cpu_seconds, refused)).encode()
         write_whole(folder, receipt_name(task.stage, task.partition), receipt)
         return
@@ -93,7 +95,9 @@ def safe_message(error: BaseException, what: str) -> str:
     if isinstance(error, RunError | InputError):
         return str(error)
     if isinstance(error, OSError) and error.strerror:
-        return f"{what} failed: {error.strerror}" + (f" ({error.filename})." if error.filename else ".")
+        return f"{what} failed: {error.strerror}" + (
+            f" ({error.filename})." if error.filename else "."
+        )
     own = [f for f in traceback.extract_tb(error.__traceback__) if "recourse_" in f.filename][-1:]
     place = "".join(f" in {Path(frame.filename).name}, line {frame.lineno}" for frame in own)
     return f"{what} failed with {type(error).__name__}{place}."
@@ -117,14 +121,21 @@ def _what_if(worker: _Worker, task: Task) -> tuple[dict[str, pl.DataFrame], int]
     outcomes = run.part("outcomes", task.partition, ["row", "status"])
     status = status_codes(outcomes)
     chosen = counted_as("refused", status)
-    chosen &= in_sample(outcomes["row"].to_numpy(), task.refused, settings.what_if.sample, settings.seed)
+    chosen &= in_sample(
+        outcomes["row"].to_numpy(), task.refused, settings.what_if.sample, settings.seed
+    )
     people = run.part("people", task.partition).filter(chosen)
     frames = [WHAT_IF.to_frame()]
     for fixed, scenario, policy, own in _questions(run, task.partition, people, status[chosen]):
         if len(own):
-            columns = layout.result_columns(worker.solve((fixed, scenario), policy, run.people(own)))
+            columns = layout.result_columns(
+                worker.solve((fixed, scenario), policy, run.people(own))
+            )
             frame = pl.DataFrame({"row": own["row"], **columns})
-            names = {"fixed_feature": pl.lit(fixed, pl.String), "scenario": pl.lit(scenario, pl.String)}
+            names = {
+                "fixed_feature": pl.lit(fixed, pl.String),
+                "scenario": pl.lit(scenario, pl.String),
+            }
             frames.append(frame.with_columns(**names).select(*WHAT_IF))
     return {"what_if": pl.concat(frames).sort("row", maintain_order=True)}, 0
 

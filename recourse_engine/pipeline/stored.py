@@ -18,6 +18,7 @@ from recourse_engine.pipeline.manifest import Manifest
 from recourse_engine.pipeline.sources import UNREADABLE, sha256_of
 from recourse_engine.pipeline.values import level_codes
 from recourse_engine.policy.rules import Policy
+from recourse_engine.report.words import Names
 from recourse_engine.solve.status import STATUS_NAMES
 
 if TYPE_CHECKING:
@@ -45,6 +46,10 @@ class StoredRun:
     def model(self) -> Model:
         return parse_model((self.folder / MODEL_COPY).read_bytes())
 
+    @property
+    def names(self) -> Names:
+        return Names(self.model, self.manifest.settings.features)
+
     def solver(self, policy: Policy, method: SolverName | None = None) -> "Solver":
         from recourse_engine.solve.solver import Solver  # numba is slow to import
 
@@ -57,7 +62,9 @@ class StoredRun:
 
     def parquet(self, name: str, columns: list[str] | None = None) -> pl.DataFrame:
         try:
-            return pl.read_parquet(self.folder / name, columns=columns, glob=False, hive_partitioning=False)
+            return pl.read_parquet(
+                self.folder / name, columns=columns, glob=False, hive_partitioning=False
+            )
         except (*UNREADABLE, FileNotFoundError) as error:
             raise InputError(f"{self.folder / name} is missing or damaged.") from error
 
@@ -75,14 +82,20 @@ class StoredRun:
         matrix = np.full((len(frame), len(model.features)), np.nan, order="F")
         for name, feature in model.inputs.items():
             column = frame.get_column(self.manifest.columns[name])
-            coded = column.to_numpy() if feature.levels is None else level_codes(column, feature.levels)
+            coded = (
+                column.to_numpy() if feature.levels is None else level_codes(column, feature.levels)
+            )
             matrix[:, model.index[name]] = coded
         return matrix
 
     def altered(self, hashes: dict[str, str]) -> list[str]:
         """The files that are gone, or whose content no longer has this hash."""
         paths = {name: self.folder / name for name in hashes}
-        return [name for name, path in paths.items() if not path.is_file() or sha256_of(path) != hashes[name]]
+        return [
+            name
+            for name, path in paths.items()
+            if not path.is_file() or sha256_of(path) != hashes[name]
+        ]
 
 
 def status_codes(frame: pl.DataFrame) -> np.ndarray:
@@ -92,4 +105,8 @@ def status_codes(frame: pl.DataFrame) -> np.ndarray:
 def new_values(changes: pl.DataFrame, model: Model, name: str) -> np.ndarray:
     """Where changes of one feature lead, as in the matrix of people."""
     levels = model.feature(name).levels
-    return changes["new_number"].to_numpy() if levels is None else level_codes(changes["new_level"], levels)
+    return (
+        changes["new_number"].to_numpy()
+        if levels is None
+        else level_codes(changes["new_level"], levels)
+    )

@@ -39,28 +39,43 @@ def compute_summary(run: StoredRun) -> Summary:
         settings.groups.reference,
         settings.statistics,
     )
-    outcomes = _joined([_outcomes(part) for part in run.parts("outcomes", ["status", "cost", "lower_bound", "changes"])])
+    outcomes = _joined(
+        [
+            _outcomes(part)
+            for part in run.parts("outcomes", ["status", "cost", "lower_bound", "changes"])
+        ]
+    )
     attributes = read_attributes(run)
     blocks = _blocks(run, outcomes.status, attributes)
     return summarise(study, outcomes, attributes, blocks, _what_if(run, outcomes))
 
 
 def read_attributes(run: StoredRun) -> list[Attribute]:
-    return [Attribute(spec.name, spec.labels, _values(run, spec)) for spec in run.manifest.attributes]
+    return [
+        Attribute(spec.name, spec.labels, _values(run, spec)) for spec in run.manifest.attributes
+    ]
 
 
 def _values(run: StoredRun, spec: AttributeSpec) -> np.ndarray:
-    parts = run.parts("outcomes", list(dict.fromkeys(run.manifest.columns[c] for c in spec.columns)))
+    parts = run.parts(
+        "outcomes", list(dict.fromkeys(run.manifest.columns[c] for c in spec.columns))
+    )
     if spec.probabilities:
         names = [run.manifest.columns[column] for column in spec.columns]
-        return np.concatenate([membership(np.stack([p[n].to_numpy() for n in names], 1)) for p in parts])
+        return np.concatenate(
+            [membership(np.stack([p[n].to_numpy() for n in names], 1)) for p in parts]
+        )
     codes = (level_codes(part.to_series(), spec.levels) for part in parts)
-    return np.concatenate([np.nan_to_num(own, nan=len(spec.levels)).astype(np.uint8) for own in codes])
+    return np.concatenate(
+        [np.nan_to_num(own, nan=len(spec.levels)).astype(np.uint8) for own in codes]
+    )
 
 
 def _outcomes(frame: pl.DataFrame) -> Outcomes:
     changes = frame["changes"].fill_null(0).to_numpy().astype(np.uint16)
-    return Outcomes(status_codes(frame), frame["cost"].to_numpy(), frame["lower_bound"].to_numpy(), changes)
+    return Outcomes(
+        status_codes(frame), frame["cost"].to_numpy(), frame["lower_bound"].to_numpy(), changes
+    )
 
 
 def _joined(parts: list[Outcomes]) -> Outcomes:
@@ -111,7 +126,9 @@ def _what_if(run: StoredRun, outcomes: Outcomes) -> WhatIf:
         rows,
         {name: answers(table.filter(fixed_feature=name)) for name in features},
         {
-            name: Scenario(answers(table.filter(scenario=name)), own.measure == manifest.policy.measure)
+            name: Scenario(
+                answers(table.filter(scenario=name)), own.measure == manifest.policy.measure
+            )
             for name, own in manifest.scenarios.items()
         },
     )
@@ -119,7 +136,9 @@ def _what_if(run: StoredRun, outcomes: Outcomes) -> WhatIf:
 
 def summary_files(run: StoredRun, summary: Summary) -> dict[str, bytes]:
     files = {f"summary/{name}.parquet": parquet_bytes(own) for name, own in summary.tables.items()}
-    return files | {SUMMARY_JSON: json.dumps(summary_document(run, summary), indent=1, allow_nan=False).encode()}
+    return files | {
+        SUMMARY_JSON: json.dumps(summary_document(run, summary), indent=1, allow_nan=False).encode()
+    }
 
 
 def summary_document(run: StoredRun, summary: Summary) -> dict[str, Any]:
@@ -134,7 +153,10 @@ def summary_document(run: StoredRun, summary: Summary) -> dict[str, Any]:
     document = {
         "format_version": run.manifest.format_version,
         "counts": summary.counts,
-        "overall": {line["metric"]: {k: line[k] for k in ("people", "value", "low", "high")} for line in overall},
+        "overall": {
+            line["metric"]: {k: line[k] for k in ("people", "value", "low", "high")}
+            for line in overall
+        },
         "findings": findings,
         "warnings": run_warnings(run, summary),
         "attributes": summary.attributes,

@@ -71,7 +71,9 @@ def read_levels(column: pl.Series, known: Sequence[str] = (), untyped: bool = Fa
         keys = [text if text in exact else _respelt(text, loose) for text in distinct]
     else:
         keys = [str(value) if str(value) in known else level_key(value) for value in distinct]
-    return column.replace_strict(distinct, pl.Series(keys, dtype=pl.String), default=None, return_dtype=pl.String)
+    return column.replace_strict(
+        distinct, pl.Series(keys, dtype=pl.String), default=None, return_dtype=pl.String
+    )
 
 
 def _respelt(text: str, loose: dict[str, str | None]) -> str | None:

@@ -13,7 +13,9 @@ from joblib.externals.loky import ProcessPoolExecutor, cpu_count
 from recourse_engine.errors import RunError
 
 RETRIES = 3
-ONE_THREAD_EACH = dict.fromkeys(("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+ONE_THREAD_EACH = dict.fromkeys(
+    ("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"
+)
 
 
 class WorkerDied(RunError):
@@ -76,7 +78,9 @@ class WorkerPool:
 
     def _new_executor(self) -> ProcessPoolExecutor:
         self._all.append(
-            ProcessPoolExecutor(1, initializer=_start_worker, initargs=(os.getpid(),), env=ONE_THREAD_EACH)
+            ProcessPoolExecutor(
+                1, initializer=_start_worker, initargs=(os.getpid(),), env=ONE_THREAD_EACH
+            )
         )
         return self._all[-1]
 

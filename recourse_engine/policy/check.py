@@ -129,7 +129,9 @@ def _level_problems(feature: Feature, settings: FeatureSettings) -> Iterator[str
             yield from _move_problems(level_named(key, feature), target, settings, order)
 
 
-def _move_problems(old: str, new: str, settings: FeatureSettings, order: list[str]) -> Iterator[str]:
+def _move_problems(
+    old: str, new: str, settings: FeatureSettings, order: list[str]
+) -> Iterator[str]:
     move = f"moves allows {old!r} to {new!r}"
     if settings.levels and new not in settings.levels:
         yield f"{move}, which levels forbids."

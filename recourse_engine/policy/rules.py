@@ -83,7 +83,10 @@ class NumberRule:
 
     @property
     def stored_range(self) -> tuple[float, float]:
-        ends = [-np.inf if self.low is None else self.low, np.inf if self.high is None else self.high]
+        ends = [
+            -np.inf if self.low is None else self.low,
+            np.inf if self.high is None else self.high,
+        ]
         low, high = self.grid.stored(np.array(ends))
         return low, high
 

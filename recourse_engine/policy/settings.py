@@ -55,7 +55,9 @@ Fraction = Annotated[Number, Field(gt=0, lt=1)]
 Whole = Annotated[int, BeforeValidator(_no_boolean)]
 Count = Annotated[Whole, Field(ge=1, le=2**62)]
 Level = Annotated[str, BeforeValidator(_level)]
-Interval = Annotated[list[Annotated[float, BeforeValidator(_no_boolean)]], AfterValidator(_interval)]
+Interval = Annotated[
+    list[Annotated[float, BeforeValidator(_no_boolean)]], AfterValidator(_interval)
+]
 Allowance = Annotated[float | str, BeforeValidator(_amount_or_percent)]
 Direction = Literal["any", "increase", "decrease"]
 Measure = Literal["distance", "percentile", "changes"]

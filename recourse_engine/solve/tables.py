@@ -124,7 +124,9 @@ def make_tables(model: Model, policy: Policy, side: float) -> Tables:
     )
 
 
-def new_values(tables: Tables, lever: int, rule: Rule, old: np.ndarray, new: np.ndarray) -> np.ndarray:
+def new_values(
+    tables: Tables, lever: int, rule: Rule, old: np.ndarray, new: np.ndarray
+) -> np.ndarray:
     """The values that moves from the cells `old` to the cells `new` land on."""
     if not isinstance(rule, NumberRule):
         return new - 1.0

@@ -62,7 +62,9 @@ def _measure_doubt(tables: Tables, work: Workspace) -> None:
     for at in range(len(work.levers)):
         cheap_cost += work.options[work.picks[CHEAP, at]].cost
         dear_cost += work.options[work.picks[DEAR, at]].cost
-    share = (state.budget - cheap_cost) / (dear_cost - cheap_cost) if dear_cost > cheap_cost else 0.0
+    share = (
+        (state.budget - cheap_cost) / (dear_cost - cheap_cost) if dear_cost > cheap_cost else 0.0
+    )
     share = min(share, 1.0)
     for at in range(len(work.levers)):
         cheap, dear = work.options[work.picks[CHEAP, at]], work.options[work.picks[DEAR, at]]
@@ -81,7 +83,9 @@ def _measure_doubt(tables: Tables, work: Workspace) -> None:
 def _overestimate(tables: Tables, work: Workspace, pair: np.record, row: int) -> float:
     first = work.options[work.picks[row, pair.first]].zone
     second = work.options[work.picks[row, pair.second]].zone
-    bound = work.messages[pair.first_messages + first] + work.messages[pair.second_messages + second]
+    bound = (
+        work.messages[pair.first_messages + first] + work.messages[pair.second_messages + second]
+    )
     return max(0.0, bound - work.state[0].side * pair_score(tables, work, pair, first, second))
 
 

@@ -42,7 +42,11 @@ def examine(tables: Tables, goal: Goal, batch: Batch, work: Workspace) -> tuple[
         died, rounds = drop_hopeless(goal, work), rounds + 1
         tightens = options > LARGE_NODE and state.slack < last_slack * SLACK_SHRANK
         span, last_slack = work.spans[state.depth, lever], state.slack
-        if died < MANY_DIED and (rounds > MOST_ROUNDS or not tightens) and span.stop > span.start + 1:
+        if (
+            died < MANY_DIED
+            and (rounds > MOST_ROUNDS or not tightens)
+            and span.stop > span.start + 1
+        ):
             return lever, cost, cheap_first
     return CLOSED
 

@@ -84,11 +84,17 @@ def _share_synergy(tables: Tables, work: Workspace, pair: np.record) -> None:
         row = work.term_starts[pair.term] + first.zone * pair.width
         alone = best = work.messages[pair.first_messages + first.zone]
         for second in seconds[:reach]:
-            value = side * tables.numbers[row + second.zone] - work.messages[pair.second_messages + second.zone]
+            value = (
+                side * tables.numbers[row + second.zone]
+                - work.messages[pair.second_messages + second.zone]
+            )
             best = value if value > best else best
         share = (best - alone) / 2
         for second in seconds[:reach]:
-            value = side * tables.numbers[row + second.zone] - work.messages[pair.second_messages + second.zone]
+            value = (
+                side * tables.numbers[row + second.zone]
+                - work.messages[pair.second_messages + second.zone]
+            )
             value -= alone + share
             second.scratch = value if value > second.scratch else second.scratch
         _rank_synergy(first, share)

@@ -81,13 +81,18 @@ def _is_banned(tables: Tables, batch: Batch, work: Workspace, at: int, cell: int
 
 
 @inlined
-def _add_numbers(tables: Tables, goal: Goal, batch: Batch, work: Workspace, at: int, top: int) -> int:
+def _add_numbers(
+    tables: Tables, goal: Goal, batch: Batch, work: Workspace, at: int, top: int
+) -> int:
     """Merges a sweep upward and a sweep downward, each of which rises in cost."""
     lever, start = tables.levers[at], batch.starts[work.state[0].person, at]
     first = np.int64(lever.first_cell)
     up = tables.landings[UP, first + work.levers[at].own_cell].next_useful
     down = tables.landings[DOWN, first + work.levers[at].own_cell].next_useful
-    up_cost, down_cost = _cost(tables, lever, start, UP, up), _cost(tables, lever, start, DOWN, down)
+    up_cost, down_cost = (
+        _cost(tables, lever, start, UP, up),
+        _cost(tables, lever, start, DOWN, down),
+    )
     while min(up_cost, down_cost) < np.inf:
         way, cell, cost = (UP, up, up_cost) if up_cost <= down_cost else (DOWN, down, down_cost)
         landing = tables.landings[way, first + cell]
@@ -116,7 +121,9 @@ def _cost(tables: Tables, lever: np.record, start: np.record, way: int, cell: in
 
 
 @inlined
-def _add_levels(tables: Tables, goal: Goal, batch: Batch, work: Workspace, at: int, top: int) -> int:
+def _add_levels(
+    tables: Tables, goal: Goal, batch: Batch, work: Workspace, at: int, top: int
+) -> int:
     lever = tables.levers[at]
     level_count = np.int64(lever.cell_count) - 2
     costs = lever.level_costs + (np.int64(work.levers[at].own_cell) - 1) * level_count

@@ -50,7 +50,9 @@ def find_price(goal: Goal, work: Workspace) -> bool:
             dear_hope, dear_cost = hope, cost
             _copy_picks(work, RELAXED, DEAR)
         # The bound is convex in the price. Try where the lines of the two choices cross.
-        crossing = (dear_hope - cheap_hope) / (dear_cost - cheap_cost) if dear_cost < np.inf else 0.0
+        crossing = (
+            (dear_hope - cheap_hope) / (dear_cost - cheap_cost) if dear_cost < np.inf else 0.0
+        )
         price = max(0.0, min(crossing, MOST_PRICE * goal.score_span / state.budget))
     return True
 

@@ -30,7 +30,9 @@ def search(tables: Tables, goal: Goal, batch: Batch, work: Workspace, answers: A
 
 
 @inlined
-def _solve(tables: Tables, goal: Goal, batch: Batch, work: Workspace, person: int) -> tuple[float, bool]:
+def _solve(
+    tables: Tables, goal: Goal, batch: Batch, work: Workspace, person: int
+) -> tuple[float, bool]:
     """Returns a lower bound on the cost, and whether the best plan is proven.
 
     A narrow target is hard to hit, and a search that starts with a dear plan gets lost among
@@ -43,7 +45,9 @@ def _solve(tables: Tables, goal: Goal, batch: Batch, work: Workspace, person: in
         build_root(tables, goal, batch, work, person)
         dearest = _dearest_plan(work)
         state.budget = min(ceiling, state.best_cost * (1 - TIE))
-        bound = _explore(tables, goal, batch, work, FIRST_TRY_NODES if is_first_try else goal.node_limit)
+        bound = _explore(
+            tables, goal, batch, work, FIRST_TRY_NODES if is_first_try else goal.node_limit
+        )
         lower_bound = max(lower_bound, min(bound, ceiling, state.best_cost))
         if state.depth < 0 and state.best_cost <= ceiling:
             return state.best_cost, True

@@ -1,0 +1,146 @@
+"""Takes small counts out of a summary, so that the reports never see them.
+
+A count is small if it is above 0 and below the setting. It is hidden in one of three layers, with
+every figure that would give it away. Further groups are hidden in the same layer until no
+subtraction from a total leads back to it.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import polars as pl
+
+from recourse_engine.analysis.comparison import Line
+from recourse_engine.analysis.groups import OVERALL, Group
+from recourse_engine.analysis.summary import Summary, group_of
+
+WHOLE_GROUP = ("people", "refused", "plan_found")
+APPROVALS = ("approved", "invalid")
+RECOURSE = ("no_recourse", "undecided", "plan_unproven")
+
+Cells = dict[Group, tuple[str, str]]
+"""The groups of one table, each with its row and column. One attribute is one column."""
+
+
+class Hidden(NamedTuple):
+    groups: set[Group]
+    approvals: set[Group]
+    recourse: set[Group]
+
+
+class Shared(NamedTuple):
+    """What may be shown, and how much may not."""
+
+    summary: Summary
+    hidden_groups: dict[str, int]
+    hidden_findings: int
+    hides_anything: bool
+
+
+def shareable(summary: Summary, hide_below: int) -> Shared:
+    layer = _Layer(summary, hide_below)
+    whole = layer.hidden(WHOLE_GROUP, set())
+    hidden = Hidden(whole, layer.hidden(APPROVALS, whole), layer.hidden(RECOURSE, whole))
+    if any(layer.is_small(OVERALL, name) for name in WHOLE_GROUP):
+        hidden.groups.update(map(group_of, summary.tables["groups"].iter_rows(named=True)))
+    tables = {name: _shown(name, summary, hidden, hide_below) for name in summary.tables}
+    attributes = [_without_names(split, hidden.groups) for split in summary.attributes]
+    shown = replace(summary, tables=tables, attributes=attributes)
+    fewer = {
+        before["attribute"]: len(before["groups"]) - len(after["groups"])
+        for before, after in zip(summary.attributes, attributes, strict=True)
+    }
+    return Shared(shown, fewer, len(summary.findings) - len(shown.findings), any(hidden))
+
+
+class _Layer(NamedTuple):
+    summary: Summary
+    hide_below: int
+
+    def count(self, group: Group, name: str) -> float:
+        return float(self.summary.figures[group, name]["value"])
+
+    def is_small(self, group: Group, name: str) -> bool:
+        return 0 < self.count(group, name) < self.hide_below
+
+    def hidden(self, counts: tuple[str, ...], already: set[Group]) -> set[Group]:
+        hidden = set(already)
+        for split in self.summary.attributes:  # single attributes come before intersections
+            name, parts = split["attribute"], split["parts"]
+            levels = {Group(name, label): own for label, own in split["groups"].items()}
+            # A hidden total would be the sum of its cells, so they are hidden too.
+            hidden |= {g for g, own in levels.items() if hidden & {*map(Group, parts, own)}}
+            ways = [{group: (own[0], "".join(own[1:])) for group, own in levels.items()}]
+            if len(parts) == 2:
+                ways.append({group: (own[1], own[0]) for group, own in levels.items()})
+            covers = [self._cover(cells, counts, hidden) for cells in ways]
+            hidden |= min(covers, key=lambda cover: sum(self.count(g, "people") for g in cover))
+        return hidden
+
+    def _cover(self, cells: Cells, counts: tuple[str, ...], hidden: set[Group]) -> set[Group]:
+        """Whole rows, such that each small cell shares its column's remainder with another row.
+
+        Then people can be traded between two hidden rows without changing any total.
+        """
+        small = [(g, name) for g in cells for name in counts if self.is_small(g, name)]
+        if len({column for _, column in cells.values()}) > 1:
+            small = [(group, name) for group, name in small if group not in hidden]
+        rows = {cells[group][0] for group, _ in small}
+        for group, name in small:
+            column = [g for g in cells if cells[g][1] == cells[group][1]]
+            for other in sorted(
+                column, key=lambda g: (g not in hidden, self.count(g, "people"), g)
+            ):
+                if (
+                    sum(self.count(g, name) for g in column if cells[g][0] in rows)
+                    >= self.hide_below
+                ):
+                    break
+                if self.count(other, name) or self._total(column, name) < self.hide_below:
+                    rows.add(cells[other][0])
+        return {group for group, (row, _) in cells.items() if row in rows}
+
+    def _total(self, groups: list[Group], name: str) -> float:
+        return sum(self.count(group, name) for group in groups)
+
+
+def _without_names(split: Line, hidden: set[Group]) -> Line:
+    """A rare label may itself point to a person."""
+    name = split["attribute"]
+    groups = {k: own for k, own in split["groups"].items() if Group(name, k) not in hidden}
+    reference = split["reference"] if split["reference"] in groups else None
+    return split | {"groups": groups, "reference": reference}
+
+
+def _shown(name: str, summary: Summary, hidden: Hidden, hide_below: int) -> pl.DataFrame:
+    table = summary.tables[name]
+    lines = (_line(name, line, summary, hidden) for line in table.iter_rows(named=True))
+    shown = pl.DataFrame([line for line in lines if line], table.schema)
+    if name == "obstacles":
+        return shown.filter(pl.col("people") >= hide_below)
+    if name != "features":
+        return shown
+    enough = (pl.col("changed") * pl.col("people")).round() >= hide_below
+    moves = ("move", "move_low", "move_high", "usual_level")
+    return shown.with_columns(pl.when(enough).then(pl.col(column)) for column in moves)
+
+
+def _line(table: str, line: Line, summary: Summary, hidden: Hidden) -> Line | None:
+    group = group_of(line)
+    involved = {group, Group(group.attribute, line.get("reference", group.label))}
+    metric = line.get("metric")
+    if group == OVERALL and metric is not None and metric not in summary.metrics:
+        return line  # the overall counts say nothing about any group
+    if involved & hidden.groups:
+        return None
+    if metric is None:
+        return None if table != "reasons" and involved & hidden.recourse else line
+    unsized = line | {key: None for key in ("people", "reference_people") if key in line}
+    among = summary.metrics[metric]["among"] if metric in summary.metrics else None
+    if among == "people" or metric in ("people", *APPROVALS):
+        return None if involved & hidden.approvals else line
+    if among == "plan_found":
+        return unsized if involved & hidden.recourse else line
+    if metric != "refused" and involved & hidden.recourse:
+        return None
+    return unsized if among is None and involved & hidden.approvals else line

@@ -1,0 +1,219 @@
+"""Findings in plain sentences, and the opening of the report."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from recourse_engine.analysis.comparison import Line
+from recourse_engine.analysis.groups import OVERALL, Group
+from recourse_engine.analysis.summary import Summary, group_of
+from recourse_engine.report import words
+from recourse_engine.report.context import Context
+from recourse_engine.report.disclosure import Shared
+from recourse_engine.report.document import Block, Bullets, Heading, Paragraph, Table
+
+LEADING_METRICS = ("recourse_rate", "mean_cost", "approval_rate", "median_cost")
+GROUPS_IN_SENTENCES, SENTENCES_A_GROUP = 8, 3
+AMONG = {"people": "people", "refused": "refused people", "plan_found": "people with a plan"}
+VERDICTS = {
+    "flagged": "finding",
+    "unclear": "can't tell",
+    "small": "no material gap",
+    "too_few": "too few people",
+}
+UNDER_SCENARIO = {
+    "holds": "holds",
+    "reversed": "is reversed",
+    "gone": "is gone",
+    "unclear": "is unclear",
+    "too_few": "has too few people to tell",
+    "unaffected": "is unaffected",
+    "not_comparable": "can't be compared",
+}
+
+
+def formatter(summary: Summary, metric: str) -> words.Format:
+    return words.percent if summary.metrics[metric]["kind"] == "rate" else words.number
+
+
+def group_name(group: Group) -> str:
+    return f"{group.label} ({group.attribute})"
+
+
+def gap_size(summary: Summary, gap: Line) -> tuple[str, str]:
+    """The gap and its interval: points for a rate, and a ratio for a cost."""
+    if summary.metrics[gap["metric"]]["kind"] == "rate":
+        size = f"{words.points(gap['difference'])} points"
+        return size, words.span(gap["low"], gap["high"], words.points)
+    if gap["ratio"] is None:
+        return words.ABSENT, ""
+    size = f"{words.number(gap['ratio'])} times"
+    return size, words.span(gap["ratio_low"], gap["ratio_high"], words.number)
+
+
+def finding_sentence(summary: Summary, gap: Line) -> str:
+    metric, own = gap["metric"], group_of(gap)
+    pair = own, Group(own.attribute, gap["reference"])
+    size, interval = gap_size(summary, gap)
+    is_higher, is_rate = gap["difference"] > 0, summary.metrics[metric]["kind"] == "rate"
+    comparison = (
+        f"{'higher' if is_higher else 'lower'} for {group_name(own)} than for {pair[1].label}"
+    )
+    if (own, metric) in summary.figures:
+        values = _both(summary, pair, metric, formatter(summary, metric))
+        size = f"a gap of {size}" if is_rate else f"or {size} as much"
+        claim = f"The {summary.metrics[metric]['words']} is {comparison}: {values}, {size}"
+    else:
+        claim = f"The share who can win approval within a budget is {comparison}, by up to {size}"
+    among = AMONG[summary.metrics[metric]["among"]]
+    people = f"{words.count(gap['people'])} and {words.count(gap['reference_people'])} {among}"
+    if gap["people"] is None:
+        people = (
+            f"those with a plan among {_both(summary, pair, 'refused', words.count, 'and')} refused"
+        )
+    sentence = f"{claim} (95% interval {interval}; {people})."
+    return sentence if is_rate else f"{sentence} {_no_recourse(summary, pair)}"
+
+
+def _both(
+    summary: Summary,
+    pair: tuple[Group, Group],
+    metric: str,
+    show: words.Format,
+    link: str = "against",
+) -> str:
+    values = (summary.figures[group, metric]["value"] for group in pair)
+    return f" {link} ".join(map(show, values)).replace(
+        "∞", "no cost at all (too few have recourse)"
+    )
+
+
+def _no_recourse(summary: Summary, pair: tuple[Group, Group]) -> str:
+    if any((group, "recourse_rate") not in summary.figures for group in pair):
+        return "The shares with no recourse are hidden, because a count is small."
+    if not any(summary.figures[group, "no_recourse"]["value"] for group in pair):
+        return "Nobody in either group is proven to have no recourse."
+    shares = _both(summary, pair, "recourse_rate", lambda rate: words.percent(1 - rate))
+    return f"Of the refused, {shares} have no recourse."
+
+
+def findings_by_group(summary: Summary) -> dict[Group, list[Line]]:
+    """Single attributes come first, and larger groups before smaller ones."""
+    parts = {split["attribute"]: len(split["parts"]) for split in summary.attributes}
+
+    def rank(gap: Line) -> tuple[int, float, Group, int]:
+        refused = summary.figures[group_of(gap), "refused"]["value"]
+        place = (*LEADING_METRICS, gap["metric"]).index(gap["metric"])
+        return parts[gap["attribute"]], -refused, group_of(gap), place
+
+    by_group: dict[Group, list[Line]] = {}
+    for gap in sorted(summary.findings, key=rank):
+        by_group.setdefault(group_of(gap), []).append(gap)
+    return by_group
+
+
+def overview(summary: Summary) -> list[str]:
+    counts = summary.counts
+    refused = counts["refused"]
+    if not refused:
+        return [f"The model refuses none of {words.counted(counts['people'], 'person', 'people')}."]
+    sentences = [
+        f"The model refuses {refused:,} of {words.counted(counts['people'], 'person', 'people')}.",
+        f"A change that wins approval exists for {counts['plan_found']:,} of them "
+        f"({words.percent(counts['plan_found'] / refused)}), and for {counts['no_recourse']:,} "
+        f"({words.percent(counts['no_recourse'] / refused)}) it is proven that no allowed change does.",
+    ]
+    if counts["undecided"]:
+        sentences.append(f"For {counts['undecided']:,} the search ended undecided.")
+    cost = summary.figures.get((OVERALL, "median_cost"))
+    if cost and cost["value"] is not None:
+        interval = words.span(cost["low"], cost["high"], words.number)
+        sentences.append(
+            f"The median cost of the cheapest plan is {words.number(cost['value'])} "
+            f"(95% interval {interval})."
+        )
+    return sentences
+
+
+def findings_section(shared: Shared, context: Context) -> Iterator[Block]:
+    summary = shared.summary
+    yield Heading("Findings")
+    yield Paragraph(" ".join(overview(summary)))
+    yield from (Paragraph(words.capital(warning), "warning") for warning in context.warnings)
+    yield Paragraph(_tally_of_verdicts(shared))
+    yield Paragraph(
+        "Recourse is an allowed change that would win approval, and the recourse rate is the share "
+        f"of refused people who have one. {COST_IN_SHORT[context.policy.measure]} This report "
+        "measures, and passes no legal verdict.",
+        "note",
+    )
+    by_group = findings_by_group(summary)
+    for group, gaps in list(by_group.items())[:GROUPS_IN_SENTENCES]:
+        yield Heading(f"{group_name(group)} against {gaps[0]['reference']}", 4)
+        lines = [_with_scenarios(summary, gap) for gap in gaps[:SENTENCES_A_GROUP]]
+        if others := [summary.metrics[gap["metric"]]["words"] for gap in gaps[SENTENCES_A_GROUP:]]:
+            lines.append(f"Also flagged: {'; '.join(others)}.")
+        yield Bullets(lines)
+    if rest := [group_name(group) for group in list(by_group)[GROUPS_IN_SENTENCES:]]:
+        yield Heading("Other groups with findings", 4)
+        yield Paragraph(f"{'; '.join(rest)}.")
+    if by_group:
+        yield Paragraph("The appendix gives every finding with its size and interval.", "note")
+
+
+COST_IN_SHORT = {
+    "distance": "A cost of 1 is about one typical difference between people, in one feature.",
+    "percentile": "A cost of 0.1 is a move past a tenth of all people, in one feature.",
+    "changes": "A plan costs as much as it has changes.",
+}
+
+
+def _tally_of_verdicts(shared: Shared) -> str:
+    summary = shared.summary
+    if not summary.attributes:
+        return "The audit names no groups, so none were compared."
+    verdicts = Counter(summary.tables["gaps"]["verdict"])
+    groups = words.counted(len(findings_by_group(summary)), "group")
+    text = (
+        f"Of {words.counted(verdicts.total(), 'comparison')} between groups shown here, "
+        f"{words.counted(verdicts['flagged'], 'is a finding', 'are findings')}"
+        f"{f', in {groups}' if verdicts['flagged'] else ''}. A finding is a gap that is both large "
+        f"enough to matter and too large to put down to chance. In {verdicts['small']:,} there is "
+        f"no material gap. In {verdicts['unclear']:,} the data can't tell, and {verdicts['too_few']:,} "
+        "had too few people to test: neither means that there is no gap."
+    )
+    if shared.hidden_findings:
+        more = words.counted(shared.hidden_findings, "more finding rests", "more findings rest")
+        text += f" {more} on hidden counts: ask the auditor for summary.json."
+    return text
+
+
+def _with_scenarios(summary: Summary, gap: Line) -> str:
+    by_verdict: dict[str, list[str]] = {}
+    for scenario, verdict in _scenario_verdicts(summary, gap).items():
+        if verdict != "unaffected":
+            by_verdict.setdefault(verdict, []).append(f"“{scenario}”")
+    under = [f"{UNDER_SCENARIO[key]} under {words.joined(own)}" for key, own in by_verdict.items()]
+    return finding_sentence(summary, gap) + (f" This {'; it '.join(under)}." if under else "")
+
+
+def _scenario_verdicts(summary: Summary, gap: Line) -> dict[str, str]:
+    return summary.scenario_verdicts.get((*group_of(gap), gap["metric"]), {})
+
+
+def findings_table(summary: Summary, context: Context) -> Table:
+    rows = []
+    for group, gaps in findings_by_group(summary).items():
+        for gap in gaps:
+            under = _scenario_verdicts(summary, gap).items()
+            scenarios = "; ".join(f"{name}: {UNDER_SCENARIO[verdict]}" for name, verdict in under)
+            rows.append(
+                [
+                    f"{group.label}\n{group.attribute}, against {gap['reference']}",
+                    f"{words.capital(summary.metrics[gap['metric']]['words'])}\n{scenarios}".strip(),
+                    "\n".join(gap_size(summary, gap)),
+                    f"{words.count(gap['people'])}\nagainst {words.count(gap['reference_people'])}",
+                    "<0.001" if gap["p_value"] < 0.001 else f"{gap['p_value']:.3f}",
+                ]
+            )
+    metric = "Metric, and under scenarios" if context.scenarios else "Metric"
+    return Table("Every finding", ["Group", metric, "Gap", "People", "Adjusted p"], rows, 2, True)

@@ -1,0 +1,95 @@
+"""The report's closing sections: method, limits and provenance."""
+
+import hashlib
+from collections.abc import Iterator
+
+from recourse_engine.report import words
+from recourse_engine.report.context import Context
+from recourse_engine.report.disclosure import Shared
+from recourse_engine.report.document import Block, Bullets, Heading, Paragraph, Table
+from recourse_engine.report.features import sample_sentence
+
+MOST_FILES = 6
+LIMITS = (
+    "This report measures. It passes no legal verdict: a finding is not proof of unlawful "
+    "discrimination, and no finding is not proof of fairness.",
+    "Plans describe the model, not what causes repayment. A person who follows one wins this "
+    "model's approval, and may be no more likely to repay.",
+    "Plans are not adverse-action reasons, and must not be given to applicants as such.",
+    "“No recourse” and every cost hold under the rules above. Other rules give other figures. "
+    "Features change independently, though in life one change may bring another.",
+    "Costs are those of people who have a plan. A group can have low costs because its hardest "
+    "cases have no plan at all.",
+    "Gaps are not adjusted for other differences between the groups.",
+)
+ESTIMATED_MEMBERSHIP = (
+    "Where membership is estimated, each person counts towards each group by their probability. "
+    "That blurs the groups, so gaps usually come out smaller than they are. They can come out "
+    "larger if what the estimate rests on, such as an address, also bears on the score. The "
+    "intervals don't include this bias."
+)
+
+
+def method_section(shared: Shared, context: Context) -> Iterator[Block]:
+    yield Heading("Method")
+    yield Bullets(list(_method(shared, context)))
+    yield Heading("Limits")
+    estimated = any(split["estimated"] for split in shared.summary.attributes)
+    yield Bullets([*LIMITS, *[ESTIMATED_MEMBERSHIP] * estimated])
+    yield Heading("Provenance")
+    yield Paragraph(
+        "With the run's folder, the command “recourse-audit verify” checks these hashes, every "
+        "plan and every figure."
+    )
+    yield Table("Inputs and software", ["Item", "Value"], list(_provenance(context)), 2)
+
+
+def _method(shared: Shared, context: Context) -> Iterator[str]:
+    settings = context.statistics
+    yield (
+        "For each refused person, an exact search found the cheapest allowed plan that the model "
+        "approves, or proved that there is none. Each plan was scored again before it counted."
+    )
+    yield (
+        "A person is undecided if the search reached its limit before any plan. They never count "
+        "as having no recourse. Intervals widen to cover whatever an unproven person might turn "
+        "out to be, and a finding must hold either way."
+    )
+    yield (
+        "An interval says how far a figure could differ among other people drawn like these: "
+        "Wilson's for rates, Student's with Hall's correction for means, and Hutson's for "
+        "quantiles. Those of gaps combine the two groups' intervals."
+    )
+    yield (
+        f"A gap is a finding if it is significant at {100 * settings.significance:g}% after Holm's "
+        f"correction for all comparisons together, and material: at least {100 * settings.min_rate_gap:g} "
+        f"percentage points for a rate, or a ratio of {settings.min_cost_ratio:g} either way for a "
+        f"cost. A comparison is not tested if either side has fewer than {settings.min_group_size} people."
+    )
+    if context.scenarios:
+        yield (
+            "Under each scenario, each finding was tested again on its own. It holds if it is still "
+            f"significant and material in the same direction. {sample_sentence(shared.summary, context)}"
+        )
+    if shared.hides_anything:
+        yield (
+            f"A group's counts from 1 to {context.hide_below - 1} are hidden, with the figures that "
+            "rest on them. Some larger counts are hidden too, so that the small ones can't be "
+            "worked out from the totals."
+        )
+
+
+def _provenance(context: Context) -> Iterator[list[str]]:
+    yield ["Finished", context.finished]
+    for role, files in context.files.items():
+        if len(files) > MOST_FILES:
+            digest = hashlib.sha256("".join(own for _, own in files).encode()).hexdigest()
+            files = [(f"{len(files):,} files; this is the hash of their joined hashes", digest)]
+        yield from ([role, f"{name}\nSHA-256 {digest}"] for name, digest in files)
+    model = context.model
+    yield [
+        "Size of the model",
+        f"{words.counted(len(model.inputs), 'input')}, {words.counted(len(model.terms), 'term')}",
+    ]
+    yield ["Solver", f"{context.solver}, at most {context.node_limit:,} nodes a person"]
+    yield ["Software", ", ".join(f"{name} {own}" for name, own in context.versions.items())]

@@ -1,0 +1,76 @@
+"""The whole report, as a page, a PDF and a workbook."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from datetime import datetime
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib
+
+from recourse_engine.analysis.summary import Summary
+from recourse_engine.report.context import Context
+from recourse_engine.report.disclosure import Shared, shareable
+from recourse_engine.report.document import Block, Heading
+from recourse_engine.report.features import features_section
+from recourse_engine.report.findings import findings_section, findings_table
+from recourse_engine.report.groups import groups_section
+from recourse_engine.report.method import method_section
+from recourse_engine.report.reasons import reasons_section
+from recourse_engine.report.rules import rules_section
+from recourse_engine.report.workbook import workbook
+
+TEMPLATES = Path(__file__).parent / "templates"
+HTML, PDF, WORKBOOK = "report.html", "report.pdf", "report.xlsx"
+
+
+def report_files(summary: Summary, context: Context) -> dict[str, bytes]:
+    shared = shareable(summary, context.hide_below)
+    finished = datetime.fromisoformat(context.finished)
+    document = {
+        "title": context.title,
+        "subtitle": f"Run on {finished.day} {finished:%B %Y} with recourse-audit {context.versions['recourse-audit']}",
+        "date": [finished.year, finished.month, finished.day],
+        "blocks": [asdict(block) for block in _blocks(shared, context)],
+    }
+    files = {HTML: _html(document), WORKBOOK: workbook(shared.summary, context)}
+    return files | ({PDF: _pdf(document)} if find_spec("typst") else {})
+
+
+def _blocks(shared: Shared, context: Context) -> Sequence[Block]:
+    summary = shared.summary
+    appendix: list[Block] = [Heading("Appendix"), findings_table(summary, context)]
+    return [
+        *findings_section(shared, context),
+        *groups_section(shared, context),
+        *features_section(summary, context),
+        *reasons_section(summary, context),
+        *rules_section(context),
+        *method_section(shared, context),
+        *(appendix if summary.findings else []),
+    ]
+
+
+def _html(document: dict[str, Any]) -> bytes:
+    loader = jinja2.FileSystemLoader(TEMPLATES)
+    templates = jinja2.Environment(
+        loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    return templates.get_template("report.html").render(document).encode()
+
+
+def _pdf(document: dict[str, Any]) -> bytes:
+    """Text reaches Typst as data, so none of it is read as markup."""
+    import typst
+
+    fonts = (
+        Path(matplotlib.get_data_path()) / "fonts" / "ttf"
+    )  # those that the charts were laid out in
+    return typst.compile(
+        (TEMPLATES / "report.typ").read_bytes(),
+        font_paths=[str(fonts)],
+        sys_inputs={"document": json.dumps(document)},
+    )

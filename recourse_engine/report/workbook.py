@@ -1,0 +1,80 @@
+"""The summary's tables as an Excel workbook."""
+
+import io
+import math
+from datetime import datetime
+from typing import Any
+
+import polars as pl
+import xlsxwriter
+
+from recourse_engine.analysis.summary import Summary
+from recourse_engine.report.context import Context
+from recourse_engine.report.findings import finding_sentence, findings_by_group
+from recourse_engine.report.method import LIMITS
+
+SHEETS = {
+    "findings": "Each finding in a sentence.",
+    "groups": "Each count and metric by group, with its 95% interval (low, high) and the bounds that "
+    "unproven people leave (least, most). Rates are shares from 0 to 1.",
+    "gaps": "Each group against its reference. p_value is adjusted for all comparisons.",
+    "curves": "The share of refused people who can win approval within each budget.",
+    "features": "How often and how far the cheapest plans change each feature, and its cost.",
+    "dependence": "With one feature fixed: the share who lose recourse, and the others' rise in cost.",
+    "reasons": "Each gap in mean cost by feature, and in distance from approval by term.",
+    "obstacles": "For people with no recourse, each fixed feature's effect on the score.",
+    "sensitivity": "Each finding under each scenario.",
+}
+MOST_ROWS = 100_000
+AS_TEXT = {"strings_to_formulas": False, "strings_to_urls": False, "in_memory": True}
+
+
+def workbook(summary: Summary, context: Context) -> bytes:
+    gaps = [gap for own in findings_by_group(summary).values() for gap in own]
+    sentences = pl.Series("finding", [finding_sentence(summary, gap) for gap in gaps], pl.String)
+    tables = summary.tables | {"findings": sentences.to_frame()}
+    buffer = io.BytesIO()
+    with xlsxwriter.Workbook(buffer, AS_TEXT) as book:
+        created = datetime.fromisoformat(context.finished).replace(tzinfo=None)
+        book.set_properties({"title": context.title[:250], "created": created})
+        _add_sheet(book, "about", _about(tables, summary, context))
+        for name in SHEETS:
+            _add_sheet(book, name, tables[name].head(MOST_ROWS))
+    return buffer.getvalue()
+
+
+def _about(tables: dict[str, pl.DataFrame], summary: Summary, context: Context) -> pl.DataFrame:
+    cut = f" Only the first {MOST_ROWS:,} lines are here; the run's summary folder has all."
+    lines = [("title", context.title), ("finished", context.finished)]
+    lines += [
+        (f"sheet {n}", text + cut * (len(tables[n]) > MOST_ROWS)) for n, text in SHEETS.items()
+    ]
+    lines += [(f"metric {name}", metric["words"]) for name, metric in summary.metrics.items()]
+    lines += [("hidden", "Lines and counts that would reveal a small count are left out.")]
+    lines += [("warning", text) for text in context.warnings] + [("limit", text) for text in LIMITS]
+    return pl.DataFrame(lines, ["item", "meaning"], orient="row")
+
+
+def _add_sheet(book: Any, name: str, table: pl.DataFrame) -> None:
+    sheet = book.add_worksheet(name)
+    sheet.write_row(0, 0, table.columns, book.add_format({"bold": True, "bottom": 1}))
+    sheet.freeze_panes(1, 0)
+    sheet.autofilter(0, 0, len(table), table.width - 1)
+    for at, column in enumerate(table.iter_columns()):
+        is_text = column.dtype == pl.String
+        longest = max(map(len, column.drop_nulls()), default=0) if is_text else 10
+        sheet.set_column(at, at, min(max(longest, len(column.name) + 3) + 1, 160))
+        for row, value in enumerate(column, start=1):
+            _write_cell(sheet, row, at, value)
+
+
+def _write_cell(sheet: Any, row: int, column: int, value: object) -> None:
+    """By type: the library's general `write` takes some text for a formula."""
+    if isinstance(value, str):
+        sheet.write_string(row, column, value)
+    elif isinstance(value, bool):
+        sheet.write_boolean(row, column, value)
+    elif isinstance(value, float) and math.isinf(value):
+        sheet.write_string(row, column, "infinite" if value > 0 else "-infinite")
+    elif isinstance(value, int | float):
+        sheet.write_number(row, column, value)
