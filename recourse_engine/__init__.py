@@ -1,0 +1,23 @@
+"""Exact recourse audits of Explainable Boosting Machines.
+
+The public names are those below and those of `recourse_engine.gamcoach`. Every other module is
+private to this package, and may change.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from recourse_engine.errors import InputError, RunError
+
+if TYPE_CHECKING:
+    from recourse_engine.pipeline.api import Run, open_run, run_audit
+
+__all__ = ["InputError", "Run", "RunError", "open_run", "run_audit"]
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use, so that `--help` and the workers don't wait for what they don't need.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from recourse_engine.pipeline import api
+
+    return getattr(api, name)

@@ -1,8 +1,10 @@
 """The two errors that users see, and the means to report every input fault at once."""
 
+import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from pathlib import Path
 
 
 class InputError(ValueError):
@@ -33,6 +35,19 @@ class Problems(list[str]):
     def raise_any(self) -> None:
         if self:
             raise InputError(*dict.fromkeys(self))
+
+
+def safe_message(error: BaseException, what: str) -> str:
+    """A library's message may quote a person's value, so only its kind and place are passed on."""
+    if isinstance(error, RunError | InputError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{what} failed: {error.strerror}" + (
+            f" ({error.filename})." if error.filename else "."
+        )
+    own = [f for f in traceback.extract_tb(error.__traceback__) if "recourse_" in f.filename][-1:]
+    place = "".join(f" in {Path(frame.filename).name}, line {frame.lineno}" for frame in own)
+    return f"{what} failed with {type(error).__name__}{place}."
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

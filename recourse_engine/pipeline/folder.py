@@ -60,6 +60,18 @@ def new_dated_folder(parent: Path) -> Path:
     return folder
 
 
+def run_before(folder: Path) -> Path | None:
+    """The latest finished run among the dated folders beside this one."""
+    finished = (path.parent for path in folder.parent.glob(f"????-??-??T*Z*/{MANIFEST}"))
+    return max((other for other in finished if other.name < folder.name), default=None)
+
+
+def add_file(folder: Path, name: str, content: bytes) -> None:
+    """Adds to a finished run what is not part of it, so the manifest doesn't list it."""
+    with claimed(folder):
+        write_whole(folder, name, content)
+
+
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """The system drops the lock when its process ends, however it ends."""

@@ -5,10 +5,11 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from recourse_engine.errors import InputError
+from recourse_engine.errors import InputError, RunError, safe_message
 from recourse_engine.pipeline.folder import (
     MANIFEST,
     MODEL_COPY,
@@ -23,6 +24,8 @@ from recourse_engine.pipeline.stored import StoredRun
 
 if TYPE_CHECKING:
     from recourse_engine.pipeline.stages import Receipt, Task
+
+SOLVING, ASKING, WRITING = STEPS = ("Solving", "Asking what if", "Writing the report")
 
 FanOut = Callable[[list["Task"]], Iterable[object]]
 """Runs tasks in any order and place, and yields once for each that ends."""
@@ -40,14 +43,14 @@ class Progress:
 
 @contextmanager
 def open_job(
-    request: Request, out: Path | None, reports: Path = Path("reports")
+    request: Request, out: str | PathLike[str] | None, reports: Path = Path("reports")
 ) -> Iterator["Job"]:
     """Raises InputError, before any solving, for faulty input or a folder that can't be used."""
-    folder = (out or new_dated_folder(reports)).absolute()
-    with claimed(folder, is_new=out is None):
+    folder = (Path(out) if out else new_dated_folder(reports)).absolute()
+    with claimed(folder, is_new=not out):
         manifest, model = prepare(request, folder / WORK)
         if (folder / MANIFEST).exists():
-            yield Job(_same_run(StoredRun.finished(folder), manifest))
+            yield Job(_same_run(StoredRun.finished(folder), manifest), request.workers)
             return
         if (folder / WORK / MANIFEST).exists():
             earlier = _same_run(StoredRun.unfinished(folder), manifest).manifest
@@ -56,7 +59,19 @@ def open_job(
             )
         write_whole(folder, f"{WORK}/{MANIFEST}", manifest.dump())
         write_whole(folder, MODEL_COPY, model)
-        yield Job(StoredRun(folder, manifest))
+        try:
+            yield Job(StoredRun(folder, manifest), request.workers)
+        except KeyboardInterrupt as stop:
+            stop.add_note(_how_to_resume(folder))
+            raise
+        except RunError as error:
+            raise RunError(f"{error} {_how_to_resume(folder)}") from None
+        except OSError as error:
+            raise RunError(f"{safe_message(error, 'The run')} {_how_to_resume(folder)}") from None
+
+
+def _how_to_resume(folder: Path) -> str:
+    return f"Finished partitions are kept. To resume, repeat the command with --out {folder}"
 
 
 def _same_run(earlier: StoredRun, manifest: Manifest) -> StoredRun:
@@ -77,6 +92,7 @@ def _same_run(earlier: StoredRun, manifest: Manifest) -> StoredRun:
 @dataclass
 class Job:
     run: StoredRun
+    workers: int | None
     attempt: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     @property
@@ -90,15 +106,15 @@ class Job:
         self.run.solver(manifest.policy).compile(lambda: progress.note(message))
 
     def solve(self, fan_out: FanOut, progress: Progress) -> None:
-        self._run_stage("solve", "Solving", 0, fan_out, progress)
+        self._run_stage("solve", SOLVING, 0, fan_out, progress)
         refused = sum(receipt.refused for receipt in self._receipts("solve").values())
-        self._run_stage("what_if", "Asking what if", refused, fan_out, progress)
+        self._run_stage("what_if", ASKING, refused, fan_out, progress)
 
     def finish(self, progress: Progress) -> None:
         """The manifest appears last, so a folder that has one is complete."""
         from recourse_engine.pipeline.publish import publish
 
-        progress.step("Writing the report", 0, 1)
+        progress.step(WRITING, 0, 1)
         solved, asked = (self._receipts(stage).values() for stage in ("solve", "what_if"))
         outputs = {MODEL_COPY: self.run.manifest.inputs.model_copy_sha256}
         outputs |= {name: digest for r in (*solved, *asked) for name, digest in r.files.items()}
@@ -109,7 +125,7 @@ class Job:
             "outputs": outputs,
         }
         self.run = publish(StoredRun(self.run.folder, self.run.manifest.model_copy(update=totals)))
-        progress.step("Writing the report", 1, 1)
+        progress.step(WRITING, 1, 1)
 
     def _run_stage(
         self, stage: str, words: str, refused: int, fan_out: FanOut, progress: Progress
@@ -141,7 +157,7 @@ class Job:
         }
 
 
-def run_direct(job: Job, workers: int | None, progress: Progress) -> None:
+def run_direct(job: Job, progress: Progress) -> None:
     """The stages without Prefect. One worker, or one partition, needs no other process."""
     if job.is_finished:
         return
@@ -149,7 +165,7 @@ def run_direct(job: Job, workers: int | None, progress: Progress) -> None:
     from recourse_engine.pipeline.workers import WorkerPool
 
     job.compile(progress)
-    with WorkerPool(workers) as pool:
+    with WorkerPool(job.workers) as pool:
         if pool.size == 1 or len(job.run.manifest.partitions) == 1:
             job.solve(lambda tasks: map(run_task, tasks), progress)
         else:

@@ -1,23 +1,25 @@
 """Checks every input and resolves every default, before anything is solved."""
 
 import hashlib
+import os
 import platform
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
+from typing import Any, get_args
 
 from recourse_engine.errors import InputError, Problems
 from recourse_engine.model.additive import Model
 from recourse_engine.model.decision import Decision
 from recourse_engine.model.load import json_of_file, json_of_fitted, parse_model
 from recourse_engine.pipeline import attributes, population, rules
-from recourse_engine.pipeline.audit_file import AuditFile, SolverName, read_audit_file
+from recourse_engine.pipeline.audit_file import AuditFile, Location, SolverName, read_audit_file
 from recourse_engine.pipeline.manifest import Inputs, Manifest
 from recourse_engine.pipeline.schemas import stored_names
-from recourse_engine.pipeline.sources import Source, locate
+from recourse_engine.pipeline.sources import DATE, Source, locate
 from recourse_engine.policy.rules import Policy
 
 LIBRARIES = ("recourse-audit", "numpy", "scipy", "polars", "numba", "pulp", "highspy", "prefect")
@@ -33,6 +35,22 @@ class Request:
     data: Path | None = None
     solver: SolverName | None = None
     model: Any = None
+    workers: int | None = None
+
+
+def make_request(audit: Any, data: Any, solver: Any, model: Any, workers: int | None) -> Request:
+    """From a caller's own arguments."""
+    problems = Problems()
+    if solver not in (None, *get_args(SolverName)):
+        problems.append(f"The solver must be 'search' or 'milp', not {solver!r}.")
+    if workers is not None and not (isinstance(workers, int) and workers >= 1):
+        problems.append(f"The number of workers must be 1 or more, not {workers!r}.")
+    if not isinstance(data, str | os.PathLike | None):
+        problems.append(f"data must be a path, not a {type(data).__name__}. Save it as Parquet.")
+    if isinstance(model, str | os.PathLike):
+        problems.append("model must be a fitted EBM. A model file is named in the audit file.")
+    problems.raise_any()
+    return Request(Path(audit), None if data is None else Path(data), solver, model, workers)
 
 
 @dataclass
@@ -62,7 +80,7 @@ def prepare(request: Request, scratch: Path) -> tuple[Manifest, bytes]:
         if key not in checked.places and given is None and (key,) not in faulty:
             problems.append(f"The audit file doesn't name its {key}.")
     with problems.collect():
-        _read_model(checked, request.model, any(place[0] == "decision" for place in faulty))
+        _read_model(checked, request.model, faulty)
     with problems.collect():
         _open_data(checked, scratch)
     with problems.collect():
@@ -75,6 +93,22 @@ def prepare(request: Request, scratch: Path) -> tuple[Manifest, bytes]:
     return _manifest(checked, specs), checked.content
 
 
+def check_ahead(request: Request) -> None:
+    """Finds the faults of a run that is still to come. Data named by date need not exist yet."""
+    problems = Problems()
+    audit, faulty = read_audit_file(request.audit, problems)
+    if DATE not in f"{request.data or audit.data} {audit.reference} {audit.model}":
+        with TemporaryDirectory() as scratch:
+            prepare(request, Path(scratch))
+        return
+    checked = _Checked(audit, problems, places=_places(request, audit))
+    if DATE not in str(audit.model):
+        with problems.collect():
+            _read_model(checked, None, faulty)
+    problems.extend(attributes.setting_problems(audit.groups, audit.id))
+    problems.raise_any()
+
+
 def _places(request: Request, audit: AuditFile) -> dict[str, Path]:
     written = {
         "model": audit.model if request.model is None else None,
@@ -85,7 +119,7 @@ def _places(request: Request, audit: AuditFile) -> dict[str, Path]:
     return places | ({"data": locate(Path.cwd(), str(request.data))} if request.data else {})
 
 
-def _read_model(checked: _Checked, fitted: Any, has_faulty_decision: bool) -> None:
+def _read_model(checked: _Checked, fitted: Any, faulty: set[Location]) -> None:
     if fitted is not None:
         checked.content = json_of_fitted(fitted)
     elif "model" in checked.places:
@@ -94,7 +128,7 @@ def _read_model(checked: _Checked, fitted: Any, has_faulty_decision: bool) -> No
         return
     model = checked.model = parse_model(checked.content)
     audit = checked.audit = rules.with_model_defaults(checked.audit, model)
-    if not has_faulty_decision:
+    if not any(place[0] == "decision" for place in faulty):
         with checked.problems.collect():
             checked.decision = rules.make_decision(model, audit.decision)
     checked.problems.extend(rules.all_rule_problems(audit, model, checked.decision))

@@ -15,6 +15,7 @@ from recourse_engine.errors import InputError
 
 TEXT_SUFFIXES = (".csv", ".tsv")
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+DATE = "{date}"
 CHUNK_ROWS = 250_000
 ROW_FAULT = "\x00fault"
 """A column that a staged CSV gains, to say why a line could not be split into its cells."""
@@ -104,7 +105,7 @@ def is_text(source: Source) -> bool:
 
 def locate(folder: Path, pattern: str) -> Path:
     """A path of the audit file, with `{date}` as today. The folder's own name is no pattern."""
-    path = Path(pattern.replace("{date}", date.today().isoformat())).expanduser()
+    path = Path(pattern.replace(DATE, date.today().isoformat())).expanduser()
     return folder.absolute() / path
 
 

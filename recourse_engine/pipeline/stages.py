@@ -3,7 +3,6 @@
 import json
 import threading
 import time
-import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -14,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from recourse_engine.analysis.outcomes import counted_as
-from recourse_engine.errors import InputError, RunError
+from recourse_engine.errors import RunError, safe_message
 from recourse_engine.pipeline import partition as layout
 from recourse_engine.pipeline.folder import WORK, parquet_bytes, part_name, write_whole
 from recourse_engine.pipeline.sampling import in_sample
@@ -88,19 +87,6 @@ def run_task(task: Task) -> None:
     except (Exception, pl.exceptions.PanicException) as error:
         message = safe_message(error, f"Partition {task.partition}")
     raise RunError(message)  # outside the handler, so that the first error doesn't travel along
-
-
-def safe_message(error: BaseException, what: str) -> str:
-    """A library's message may quote a person's value, so only its kind and place are passed on."""
-    if isinstance(error, RunError | InputError):
-        return str(error)
-    if isinstance(error, OSError) and error.strerror:
-        return f"{what} failed: {error.strerror}" + (
-            f" ({error.filename})." if error.filename else "."
-        )
-    own = [f for f in traceback.extract_tb(error.__traceback__) if "recourse_" in f.filename][-1:]
-    place = "".join(f" in {Path(frame.filename).name}, line {frame.lineno}" for frame in own)
-    return f"{what} failed with {type(error).__name__}{place}."
 
 
 def _solve(worker: _Worker, task: Task) -> tuple[dict[str, pl.DataFrame], int]:

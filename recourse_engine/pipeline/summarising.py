@@ -20,6 +20,7 @@ from recourse_engine.pipeline.folder import parquet_bytes
 from recourse_engine.pipeline.sampling import in_sample
 from recourse_engine.pipeline.stored import StoredRun, new_values, status_codes
 from recourse_engine.pipeline.values import level_codes
+from recourse_engine.report.disclosure import Shared, shareable
 from recourse_engine.report.findings import finding_sentence
 from recourse_engine.solve.status import Status
 
@@ -197,6 +198,10 @@ def load_document(run: StoredRun) -> dict[str, Any]:
         return dict(json.loads((run.folder / SUMMARY_JSON).read_bytes()))
     except (ValueError, TypeError, FileNotFoundError) as error:
         raise InputError(f"{run.folder / SUMMARY_JSON} is missing or damaged.") from error
+
+
+def load_shareable(run: StoredRun) -> Shared:
+    return shareable(load_summary(run), run.manifest.settings.report.hide_below)
 
 
 def load_summary(run: StoredRun) -> Summary:

@@ -96,7 +96,7 @@ def _draw_panel(axes: Axes, panel: Panel, bars: bool) -> None:
     axes.grid(axis="x")
     axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
     if panel.is_share:
-        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.xaxis.set_major_formatter(lambda share, _: f"{100 * share:.4g}%")
 
 
 def curves(lines: Sequence[Curve], largest_budget: float) -> str:

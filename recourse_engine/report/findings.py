@@ -32,7 +32,7 @@ UNDER_SCENARIO = {
 
 
 def formatter(summary: Summary, metric: str) -> words.Format:
-    return words.percent if summary.metrics[metric]["kind"] == "rate" else words.number
+    return words.percent if summary.metrics[metric]["kind"] == "rate" else words.cost
 
 
 def group_name(group: Group) -> str:
@@ -60,7 +60,7 @@ def finding_sentence(summary: Summary, gap: Line) -> str:
     )
     if (own, metric) in summary.figures:
         values = _both(summary, pair, metric, formatter(summary, metric))
-        size = f"a gap of {size}" if is_rate else f"or {size} as much"
+        size = f"a gap of {size}" if is_rate else f"a ratio of {words.number(gap['ratio'])}"
         claim = f"The {summary.metrics[metric]['words']} is {comparison}: {values}, {size}"
     else:
         claim = f"The share who can win approval within a budget is {comparison}, by up to {size}"
@@ -82,9 +82,7 @@ def _both(
     link: str = "against",
 ) -> str:
     values = (summary.figures[group, metric]["value"] for group in pair)
-    return f" {link} ".join(map(show, values)).replace(
-        "∞", "no cost at all (too few have recourse)"
-    )
+    return f" {link} ".join(map(show, values))
 
 
 def _no_recourse(summary: Summary, pair: tuple[Group, Group]) -> str:
@@ -140,6 +138,10 @@ def findings_section(shared: Shared, context: Context) -> Iterator[Block]:
     yield Paragraph(" ".join(overview(summary)))
     yield from (Paragraph(words.capital(warning), "warning") for warning in context.warnings)
     yield Paragraph(_tally_of_verdicts(shared))
+    if read := [
+        s["attribute"] for s in summary.attributes if s["attribute"] in context.model.inputs
+    ]:
+        yield Paragraph(f"The model itself takes {words.joined(read)} as input.")
     yield Paragraph(
         "Recourse is an allowed change that would win approval, and the recourse rate is the share "
         f"of refused people who have one. {COST_IN_SHORT[context.policy.measure]} This report "
@@ -150,8 +152,10 @@ def findings_section(shared: Shared, context: Context) -> Iterator[Block]:
     for group, gaps in list(by_group.items())[:GROUPS_IN_SENTENCES]:
         yield Heading(f"{group_name(group)} against {gaps[0]['reference']}", 4)
         lines = [_with_scenarios(summary, gap) for gap in gaps[:SENTENCES_A_GROUP]]
-        if others := [summary.metrics[gap["metric"]]["words"] for gap in gaps[SENTENCES_A_GROUP:]]:
-            lines.append(f"Also flagged: {'; '.join(others)}.")
+        if others := len(gaps[SENTENCES_A_GROUP:]):
+            lines.append(
+                f"The appendix has {words.counted(others, 'more finding')} for this group."
+            )
         yield Bullets(lines)
     if rest := [group_name(group) for group in list(by_group)[GROUPS_IN_SENTENCES:]]:
         yield Heading("Other groups with findings", 4)

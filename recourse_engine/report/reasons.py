@@ -37,8 +37,8 @@ def _gap(summary: Summary, group: Group, context: Context) -> Iterator[Block]:
     terms = {term_name(model, at): names.term(term.features) for at, term in enumerate(model.terms)}
     if distance := _largest(lines, "distance"):
         yield Paragraph(
-            f"Refused people of {own} start {words.number(abs(_total(distance)))} score points "
-            f"{'further from' if _total(distance) > 0 else 'nearer to'} approval than those of "
+            f"Refused people in the group {own} start {words.number(abs(_total(distance)))} score points "
+            f"{'further from' if _total(distance) > 0 else 'nearer to'} approval than those in "
             f"{reference}, on average."
         )
         yield bar_chart(

@@ -28,6 +28,10 @@ def number(value: float | None) -> str:
     return f"{round(value, digits) + 0.0:.{digits}f}".replace("-", "−")
 
 
+def cost(value: float | None) -> str:
+    return "beyond reach" if value == math.inf else number(value)
+
+
 def exact(value: float) -> str:
     """Every digit: a plan's value may stop working if it is rounded."""
     whole, point, decimals = np.format_float_positional(value + 0.0, trim="-").partition(".")
@@ -57,7 +61,7 @@ def points(difference: float | None) -> str:
 
 
 def span(low: float | None, high: float | None, show: Format) -> str:
-    return f"{show(low)} to {show(high)}"
+    return show(low) if low == math.inf else f"{show(low)} to {show(high)}"
 
 
 def estimate(line: Mapping[str, Any] | None, show: Format, key: str = "value") -> str:

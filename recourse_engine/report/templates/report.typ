@@ -45,7 +45,8 @@
 #v(-0.8em)
 #text(grey, doc.subtitle)
 
-#for it in doc.blocks {
+#for (at, it) in doc.blocks.enumerate() {
+  let next = doc.blocks.at(at + 1, default: (kind: none))
   if it.kind == "heading" {
     heading(level: it.level - 1, it.text)
   } else if it.kind == "bullets" {
@@ -63,7 +64,7 @@
   } else if it.tone == "note" {
     par(text(8pt, grey, it.text))
   } else {
-    par(it.text)
+    block(sticky: next.kind == "chart", it.text)
   }
 }
 

@@ -1,0 +1,70 @@
+"""What a run tells Prefect: artifacts and events, with no more in them than the report has."""
+
+import textwrap
+import time
+
+from prefect.artifacts import (
+    create_markdown_artifact,
+    create_progress_artifact,
+    create_table_artifact,
+    update_progress_artifact,
+)
+from prefect.events import emit_event
+
+from recourse_engine.pipeline.compare import compare
+from recourse_engine.pipeline.folder import add_file
+from recourse_engine.pipeline.job import STEPS, Progress
+from recourse_engine.pipeline.stored import StoredRun
+from recourse_engine.pipeline.summarising import load_shareable
+from recourse_engine.report.findings import finding_sentence, overview
+
+FINDING_EVENT = "recourse-audit.finding"
+SECONDS_BETWEEN_UPDATES = 2
+EVENT_KEYS = ("attribute", "group", "reference", "metric")
+
+
+class ProgressArtifact(Progress):
+    def __init__(self, onward: Progress) -> None:
+        self._onward, self._updated = onward, time.monotonic()
+        self._artifact = create_progress_artifact(0.0, "recourse-audit-progress", "Progress")
+
+    def note(self, message: str) -> None:
+        self._onward.note(message)
+
+    def step(self, stage: str, done: int, total: int) -> None:
+        self._onward.step(stage, done, total)
+        share = (STEPS.index(stage) + done / total) / len(STEPS)
+        if share == 1 or time.monotonic() - self._updated > SECONDS_BETWEEN_UPDATES:
+            update_progress_artifact(self._artifact, 100 * share, stage)  # type: ignore[arg-type]
+            self._updated = time.monotonic()
+
+
+def findings(run: StoredRun) -> None:
+    shared = load_shareable(run)
+    lines = [
+        {key: gap[key] for key in EVENT_KEYS} | {"sentence": finding_sentence(shared.summary, gap)}
+        for gap in shared.summary.findings
+    ]
+    hidden = dict.fromkeys(EVENT_KEYS, "") | {"sentence": "This finding rests on a hidden count."}
+    lines += [hidden] * shared.hidden_findings
+    text = [*overview(shared.summary), f"Findings: {len(lines)}.", f"Run folder: {run.folder}"]
+    _post_text("recourse-audit-summary", "\n".join(text))
+    if lines:
+        create_table_artifact(lines, "recourse-audit-findings", "Findings")
+    resource = {
+        "prefect.resource.id": f"recourse-audit.run.{run.folder.name}",
+        "prefect.resource.name": run.manifest.settings.report.title,
+    }
+    for line in lines:
+        emit_event(FINDING_EVENT, resource, payload=line | {"folder": str(run.folder)})
+
+
+def comparison(old: StoredRun, new: StoredRun) -> None:
+    text = compare(old, new)
+    add_file(new.folder, "comparison.txt", f"{text}\n".encode())
+    _post_text("recourse-audit-comparison", text)
+
+
+def _post_text(key: str, text: str) -> None:
+    """As a block of code, in which Markdown reads nothing as markup."""
+    create_markdown_artifact(textwrap.indent(text, "    ", lambda _: True), key)

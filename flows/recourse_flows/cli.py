@@ -1,0 +1,288 @@
+"""The command line. Each command imports what it needs itself, so that `--help` is quick."""
+
+import os
+import signal
+import sys
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import App, CycloptsError, Parameter, validators
+
+from recourse_engine.errors import InputError, safe_message
+
+DONE, FAILED, BAD_INPUT, FINDINGS = range(4)
+SolverName = Literal["search", "milp"]
+
+app = App(
+    name="recourse-audit",
+    help="Find each refused person's cheapest way to approval, or prove that there is none.",
+    help_epilogue="Exit status: 0 done, 1 failed, 2 bad input or usage, 3 findings under --fail-on-findings.",
+    help_format="plaintext",
+    version=lambda: version("recourse-audit"),
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+    suppress_keyboard_interrupt=False,
+)
+
+
+@app.command(sort_key=1)
+def run(
+    audit: Path,
+    /,
+    *,
+    out: Path | None = None,
+    data: Path | None = None,
+    workers: int | None = None,
+    solver: SolverName | None = None,
+    direct: bool = False,
+    dask: str | None = None,
+    fail_on_findings: bool = False,
+) -> int:
+    """Run an audit as a Prefect flow.
+
+    Parameters
+    ----------
+    audit
+        The audit file.
+    out
+        The run folder. An unfinished run in it is resumed. Default: a new dated folder under reports/.
+    data
+        A file, folder or glob to audit in place of the audit file's data.
+    workers
+        Worker processes. Default: one for each core.
+    solver
+        Default: the audit file's, or else search.
+    direct
+        Run the same stages without Prefect, which starts sooner.
+    dask
+        The address of a Dask scheduler to run the partitions on.
+    fail_on_findings
+        Exit with 3 if a gap is flagged.
+    """
+    from recourse_engine.pipeline.job import open_job, run_direct
+    from recourse_engine.pipeline.prepare import make_request
+    from recourse_flows.launch import check_dask, run_with_prefect
+
+    if direct and dask is not None:
+        raise InputError("--dask runs Prefect's tasks, so it doesn't fit --direct.")
+    check_dask(dask, workers)
+    with open_job(make_request(audit, data, solver, None, workers), out) as job:
+        for warning in job.run.manifest.warnings:
+            _tell(f"Warning: {warning}")
+        from recourse_flows.progress import progress_bars
+
+        if job.is_finished:
+            _tell(f"{job.run.folder} already holds this run, so nothing was solved.")
+        else:
+            with progress_bars() as progress:
+                run_direct(job, progress) if direct else run_with_prefect(job, dask, progress)
+    from recourse_flows.results import show_result
+
+    return FINDINGS if show_result(job.run) and fail_on_findings else DONE
+
+
+@app.command(sort_key=2)
+def init(
+    model: Path,
+    data: Path,
+    /,
+    *,
+    out: Path | None = None,
+    trust_pickle: bool = False,
+    decimal: Literal[".", ","] | None = None,
+) -> None:
+    """Draft a commented audit file.
+
+    Parameters
+    ----------
+    model
+        interpret's JSON, or a GAM Coach export.
+    data
+        A Parquet or CSV file, a folder or a glob.
+    out
+        A new file to write the draft to. Default: standard output.
+    trust_pickle
+        Load a pickled model, which runs its code.
+    decimal
+        The decimal mark of a CSV file, if its numbers leave that open.
+    """
+    from recourse_engine.pipeline.draft import draft
+
+    if out and out.exists():
+        raise InputError(f"{out} exists already. Choose another name.")
+    text = draft(model, data, out.parent if out else None, trust_pickle, decimal)
+    if out:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        out.write_text(text, encoding="utf-8")
+    else:
+        sys.stdout.buffer.write(text.encode())
+    _tell(
+        f"{f'Wrote {out}. ' if out else ''}The draft's rules, groups and decision are guesses: review them."
+    )
+
+
+@app.command(sort_key=3)
+def explain(run: Path, id: Annotated[str, Parameter(allow_leading_hyphen=True)], /) -> None:
+    """Show one person's plans in words.
+
+    Parameters
+    ----------
+    run
+        The run folder.
+    id
+        The person's id, or their row number if the audit names no id.
+    """
+    from recourse_engine.pipeline.explain import explain
+    from recourse_engine.pipeline.stored import StoredRun
+
+    print(explain(StoredRun.finished(run), id))
+
+
+@app.command(sort_key=4)
+def report(run: Path, /, *, fail_on_findings: bool = False) -> int:
+    """Rebuild the summary and the reports without solving.
+
+    Parameters
+    ----------
+    run
+        The run folder.
+    fail_on_findings
+        Exit with 3 if a gap is flagged.
+    """
+    from recourse_engine.pipeline.publish import republish
+    from recourse_flows.results import show_result
+
+    return FINDINGS if show_result(republish(run)) and fail_on_findings else DONE
+
+
+@app.command(sort_key=5)
+def verify(
+    run: Path,
+    /,
+    *,
+    data: Path | None = None,
+    sample: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 10,
+) -> int:
+    """Check a stored run against its inputs.
+
+    Parameters
+    ----------
+    run
+        The run folder.
+    data
+        Where the data is now, if it has moved.
+    sample
+        How many people the other solver solves again.
+    """
+    from recourse_engine.pipeline.stored import StoredRun
+    from recourse_engine.pipeline.verify import verify
+    from recourse_flows.results import show_verification
+
+    result = verify(StoredRun.finished(run), data and data.absolute(), sample)
+    show_verification(result)
+    return FAILED if result.differences else DONE
+
+
+@app.command(sort_key=6)
+def compare(old: Path, new: Path, /) -> None:
+    """Show what changed between two runs.
+
+    Parameters
+    ----------
+    old
+        The earlier run folder.
+    new
+        The later run folder.
+    """
+    from recourse_engine.pipeline.compare import compare
+    from recourse_engine.pipeline.stored import StoredRun
+
+    print(compare(StoredRun.finished(old), StoredRun.finished(new)))
+
+
+@app.command(sort_key=7)
+def schedule(
+    audit: Path,
+    /,
+    *,
+    cron: str,
+    timezone: str = "UTC",
+    out: Path | None = None,
+    data: Path | None = None,
+    workers: int | None = None,
+    solver: SolverName | None = None,
+    dask: str | None = None,
+) -> None:
+    """Serve an audit on a schedule, until stopped.
+
+    Parameters
+    ----------
+    audit
+        The audit file. Each run reads it anew.
+    cron
+        When to run, such as '0 2 * * *'.
+    timezone
+        The time zone of the cron expression.
+    out
+        The folder that gets a dated folder for each run. Default: reports/ and the audit file's name.
+    data
+        In place of the audit file's data. {date} stands for the day of the run.
+    workers
+        Worker processes. Default: one for each core.
+    solver
+        Default: the audit file's, or else search.
+    dask
+        The address of a Dask scheduler to run the partitions on.
+    """
+    from recourse_engine.pipeline.prepare import make_request
+    from recourse_flows.launch import check_dask
+    from recourse_flows.schedule import serve
+
+    check_dask(dask, workers)
+    request = make_request(audit, data, solver, None, workers)
+    serve(
+        request,
+        cron,
+        timezone,
+        out or Path("reports", audit.stem),
+        dask,
+        lambda text: print(text, flush=True),
+    )
+
+
+def _tell(message: str) -> None:
+    print(
+        "".join(c if c.isprintable() or c == "\n" else "\ufffd" for c in message), file=sys.stderr
+    )
+
+
+def exit_status(arguments: list[str]) -> int:
+    try:
+        return app(arguments, exit_on_error=False) or DONE
+    except CycloptsError:  # it has printed its own message
+        return BAD_INPUT
+    except InputError as error:
+        _tell("\n".join(f"Error: {problem}" for problem in error.problems))
+        return BAD_INPUT
+    except KeyboardInterrupt as stop:
+        _tell(" ".join(["Stopped.", *getattr(stop, "__notes__", [])]))
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (PermissionError, NotADirectoryError, IsADirectoryError, FileExistsError) as error:
+        _tell(f"Error: {error.strerror}: {error.filename}")
+        return BAD_INPUT
+    except Exception as error:
+        if os.environ.get("RECOURSE_AUDIT_DEBUG"):
+            raise
+        _tell(f"Error: {safe_message(error, 'The command')}")
+    return FAILED
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's stop is a Ctrl-C
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    # Prefect's own log goes to its server. The terminal gets our messages.
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    sys.exit(exit_status(sys.argv[1:]))

@@ -1,0 +1,59 @@
+"""Runs partitions as Prefect tasks: in this machine's worker processes, or on a Dask cluster."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from prefect import task
+from prefect.cache_policies import NO_CACHE
+from prefect.futures import as_completed
+from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
+
+from recourse_engine.errors import RunError
+from recourse_engine.pipeline.job import FanOut
+from recourse_engine.pipeline.stages import Task, run_task
+from recourse_engine.pipeline.workers import RETRIES, WorkerPool
+
+SECONDS_TO_REACH_CLUSTER = 10
+
+
+@task(
+    retries=RETRIES,
+    cache_policy=NO_CACHE,
+    persist_result=False,
+    task_run_name="{work.stage}-{work.partition}",
+)
+def partition(work: Task, pool: WorkerPool | None) -> None:
+    if pool is None:
+        run_task(work)
+    else:
+        pool.call(run_task, work)
+
+
+@contextmanager
+def on_this_machine(workers: int | None) -> Iterator[FanOut]:
+    """Each task's thread waits for a worker process, which doesn't have to import Prefect."""
+    pool = WorkerPool(workers)
+    runner: TaskRunner[Any] = ThreadPoolTaskRunner(pool.size)
+    with runner, pool:  # the pool closes first, or the runner would wait for its tasks
+        yield lambda tasks: _each(runner, tasks, pool)
+
+
+@contextmanager
+def on_cluster(address: str) -> Iterator[FanOut]:
+    from prefect_dask import DaskTaskRunner
+
+    with DaskTaskRunner(
+        address=address, client_kwargs={"timeout": SECONDS_TO_REACH_CLUSTER}
+    ) as runner:
+        try:
+            runner.client.nthreads()
+        except (OSError, ValueError):
+            raise RunError(f"No Dask scheduler answers at {address}.") from None
+        yield lambda tasks: _each(runner, tasks, None)
+
+
+def _each(runner: TaskRunner[Any], tasks: list[Task], pool: WorkerPool | None) -> Iterator[None]:
+    futures = [runner.submit(partition, {"work": work, "pool": pool}) for work in tasks]
+    for future in as_completed(futures):
+        yield future.result()

@@ -1,0 +1,36 @@
+"""What the commands print when they end."""
+
+import sys
+from typing import TYPE_CHECKING
+
+from recourse_engine.pipeline.stored import StoredRun
+from recourse_engine.pipeline.summarising import load_shareable, run_warnings
+from recourse_engine.report import words
+from recourse_engine.report.findings import finding_sentence, findings_by_group, overview
+
+if TYPE_CHECKING:
+    from recourse_engine.pipeline.verify import Verification
+
+FINDINGS_SHOWN = 3
+
+
+def show_result(run: StoredRun) -> int:
+    """Returns the number of findings. A terminal is often a log, so small counts stay hidden."""
+    shared = load_shareable(run)
+    summary = shared.summary
+    for warning in run_warnings(run, summary)[len(run.manifest.warnings) :]:
+        print(words.printable(f"Warning: {warning}"), file=sys.stderr)
+    count, lines = len(summary.findings) + shared.hidden_findings, overview(summary)
+    if summary.attributes:
+        leading = [gaps[0] for gaps in findings_by_group(summary).values()][:FINDINGS_SHOWN]
+        lines.append(f"{words.counted(count, 'finding')}{', such as:' if leading else '.'}")
+        lines += [f"  - {finding_sentence(summary, gap)}" for gap in leading]
+    print(words.printable("\n".join([*lines, f"Report: {run.folder / 'report.html'}"])))
+    return count
+
+
+def show_verification(result: "Verification") -> None:
+    kinds = ("ok", result.passed), ("not checked", result.skipped), ("DIFFERS", result.differences)
+    lines = [f"{kind:<12}{text}" for kind, texts in kinds for text in texts]
+    verdict = "Verified, apart from what was not checked." if result.skipped else "Verified."
+    print(words.printable("\n".join([*lines, "Not verified." if result.differences else verdict])))

@@ -1,0 +1,95 @@
+"""Finds the Prefect server that is configured, or else starts one on loopback."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import IO, Literal
+
+from recourse_engine.errors import RunError
+from recourse_flows import telemetry
+
+Kind = Literal["embedded", "full"]
+"""Only the full server has a scheduler and a UI."""
+
+QUICK_START = {
+    "PREFECT_SERVER_UI_ENABLED": "false",
+    "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
+}
+
+
+class Server:
+    """Starts loading at once, so that it loads while this process does."""
+
+    def __init__(self, kind: Kind) -> None:
+        telemetry.switch_off()
+        self.is_own = False
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the server)
+        self._process = None if os.environ.get("PREFECT_API_URL") else _start(kind, self._log)
+
+    @contextmanager
+    def connected(self) -> Iterator[str]:
+        """Yields the address of the API, which Prefect's clients then use."""
+        from prefect.settings import get_current_settings, temporary_settings
+
+        if url := get_current_settings().api.url:
+            self.close()
+            _require_reachable(url)
+            yield url
+            return
+        url, self.is_own = self._wait_until_ready(), True
+        with temporary_settings({"PREFECT_API_URL": url}), ExitStack() as stack:
+            stack.callback(_send_what_is_queued)
+            yield url
+
+    def _wait_until_ready(self) -> str:
+        if self._process is None:
+            raise RunError("PREFECT_API_URL was set after Prefect was imported. Set it earlier.")
+        assert self._process.stdin and self._process.stdout
+        with suppress(BrokenPipeError):
+            self._process.stdin.write(b"\n")
+        if port := self._process.stdout.readline().strip():
+            return f"http://127.0.0.1:{int(port)}/api"
+        self._log.seek(0)
+        errors = [x for x in self._log.read().decode(errors="replace").splitlines() if "Error" in x]
+        raise RunError(
+            f"Prefect's server did not start ({errors[-1].strip() if errors else 'no message'}). "
+            "Check PREFECT_HOME, or run with --direct."
+        )
+
+    def close(self) -> None:
+        if self._process is not None:
+            self._process.communicate()
+            self._process = None
+        self._log.close()
+
+
+def _start(kind: Kind, log: IO[bytes]) -> "subprocess.Popen[bytes]":
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", "recourse_flows.server_process", kind],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=log,
+        bufsize=0,
+        env=os.environ | (QUICK_START if kind == "embedded" else {}),
+        start_new_session=True,  # Ctrl-C must not stop it before the flow's end is recorded
+    )
+
+
+def _require_reachable(url: str) -> None:
+    from prefect.client.orchestration import get_client
+
+    if get_client(sync_client=True).api_healthcheck() is not None:
+        raise RunError(
+            f"The Prefect server at {url} doesn't answer. Start it, or run with --direct."
+        )
+
+
+def _send_what_is_queued() -> None:
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
+
+    EventsWorker.drain_all(timeout=20)
+    APILogWorker.drain_all(timeout=20)

@@ -1,0 +1,87 @@
+"""One person's plan, or lack of one, in words."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from recourse_engine.analysis.drivers import fixed_effects
+from recourse_engine.model.decision import Decision
+from recourse_engine.report import words
+from recourse_engine.report.document import Block, Paragraph, Table
+
+MOST_OBSTACLES = 5
+
+
+class Change(NamedTuple):
+    feature: str
+    old: float | str
+    new: float | str
+    cost: float
+
+
+def standing(decision: Decision, score: float) -> str:
+    kind = "probability" if decision.link == "logit" else "prediction"
+    return f"score {words.number(score)}, {kind} {words.prediction(decision, score)}"
+
+
+def plan_table(
+    caption: str,
+    changes: Sequence[Change],
+    before_and_after: np.ndarray,
+    names: words.Names,
+    decision: Decision,
+    most_joint_terms: int | None = None,
+) -> Table:
+    """The effects add up to the change in score."""
+    model = names.model
+    effects = [float(after - before) for before, after in model.term_scores(before_and_after)]
+    own = {model.index[change.feature]: 0.0 for change in changes}
+    joint = []
+    for term, effect in zip(model.terms, effects, strict=True):
+        if effect and len(term.features) == 1:
+            own[term.features[0]] += effect
+        elif effect:
+            joint.append((f"Joint effect of {names.term(term.features)}", effect))
+    joint.sort(key=lambda part: -abs(part[1]))
+    if most_joint_terms is not None and len(rest := joint[most_joint_terms:]) > 1:
+        joint[most_joint_terms:] = [(f"{len(rest)} smaller joint effects", sum(e for _, e in rest))]
+    rows = [
+        [_in_words(change, names), words.number(change.cost), words.signed(effect)]
+        for change, effect in zip(changes, own.values(), strict=True)
+    ]
+    rows += [[text, "", words.signed(effect)] for text, effect in joint]
+    total = sum(change.cost for change in changes)
+    rows.append(["In all", words.number(total), words.signed(sum(effects))])
+    result = standing(decision, float(model.score(before_and_after)[1]))
+    return Table(f"{caption} leads to {result}.", ["Change", "Cost", "Effect on the score"], rows)
+
+
+def _in_words(change: Change, names: words.Names) -> str:
+    old, new = (names.value(change.feature, value) for value in (change.old, change.new))
+    verb = "Change"
+    if not isinstance(change.new, str):
+        verb = "Raise" if change.new > float(change.old) else "Lower"
+    return f"{verb} {names.feature(change.feature)} from {old} to {new}"
+
+
+def obstacles(
+    person: np.ndarray, values: dict[str, float | str | None], names: words.Names, rises: bool
+) -> Iterator[Block]:
+    """`values` holds the person's fixed features."""
+    terms = np.array(list(names.model.term_scores(person[None, :])))
+    (effects,) = fixed_effects(names.model, list(values), terms)
+    side = 1 if rises else -1
+    ranked = sorted(zip(values, effects, strict=True), key=lambda pair: side * pair[1])
+    rows = [
+        [names.feature(name), names.value(name, values[name]), words.signed(effect)]
+        for name, effect in ranked[:MOST_OBSTACLES]
+        if side * effect < 0
+    ]
+    if rows:
+        caption = "These fixed features hold them back most, against the model's average person."
+        yield Table(caption, ["Feature", "Value", "Effect on the score"], rows, 2)
+    else:
+        yield Paragraph(
+            "No fixed feature counts against them: the limits on change hold them back."
+        )
