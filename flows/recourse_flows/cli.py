@@ -17,7 +17,7 @@ SolverName = Literal["search", "milp"]
 app = App(
     name="recourse-audit",
     help="Find each refused person's cheapest way to approval, or prove that there is none.",
-    help_epilogue="Exit status: 0 done, 1 failed, 2 bad input or usage, 3 findings under --fail-on-findings.",
+    help_epilogue="Exit status: 0 done, 1 failed, 2 bad input or usage, 3 findings (if asked for).",
     help_format="plaintext",
     version=lambda: version("recourse-audit"),
     default_parameter=Parameter(negative=()),
@@ -46,7 +46,7 @@ def run(
     audit
         The audit file.
     out
-        The run folder. An unfinished run in it is resumed. Default: a new dated folder under reports/.
+        The run folder, in which an unfinished run is resumed. Default: a new one under reports/.
     data
         A file, folder or glob to audit in place of the audit file's data.
     workers
@@ -115,11 +115,10 @@ def init(
     if out:
         out.parent.mkdir(parents=True, exist_ok=True)
         out.write_text(text, encoding="utf-8")
+        _tell(f"Wrote {out}.")
     else:
         sys.stdout.buffer.write(text.encode())
-    _tell(
-        f"{f'Wrote {out}. ' if out else ''}The draft's rules, groups and decision are guesses: review them."
-    )
+    _tell("The draft's rules, groups and decision are guesses: review them.")
 
 
 @app.command(sort_key=3)
@@ -225,7 +224,7 @@ def schedule(
     timezone
         The time zone of the cron expression.
     out
-        The folder that gets a dated folder for each run. Default: reports/ and the audit file's name.
+        It gets a dated folder for each run. Default: reports/ and the audit file's name.
     data
         In place of the audit file's data. {date} stands for the day of the run.
     workers
@@ -241,14 +240,8 @@ def schedule(
 
     check_dask(dask, workers)
     request = make_request(audit, data, solver, None, workers)
-    serve(
-        request,
-        cron,
-        timezone,
-        out or Path("reports", audit.stem),
-        dask,
-        lambda text: print(text, flush=True),
-    )
+    reports = out or Path("reports", audit.stem)
+    serve(request, cron, timezone, reports, dask, lambda text: print(text, flush=True))
 
 
 def _tell(message: str) -> None:

@@ -30,7 +30,7 @@ def scheduled_audit(
     solver: str | None = None,
     dask: str | None = None,
 ) -> str:
-    """Audits today's data into a new folder under `reports`, and compares it with the one before."""
+    """Audits today's data into a new folder under `reports`, and compares it with the last."""
     with _no_records_in_errors():
         with open_job(make_request(audit, data, solver, None, workers), None, Path(reports)) as job:
             job.compile(Progress())

@@ -30,16 +30,14 @@ def serve(
             schedule = CronSchedule(cron=cron, timezone=timezone)
         except ValueError as error:
             raise InputError(
-                f"{cron!r} in the time zone {timezone!r} is not a schedule. Write five fields, such "
-                "as '0 2 * * *' for 02:00 each day, and a zone such as Europe/Paris."
+                f"{cron!r} in the time zone {timezone!r} is not a schedule. Write five fields, "
+                "such as '0 2 * * *' for 02:00 each day, and a zone such as Europe/Paris."
             ) from error
         with server.connected() as url:
             if server.is_own:
                 os.environ["PREFECT_API_URL"] = url  # for the process that each run gets
                 say(f"Started a Prefect server. Its UI is at {url.removesuffix('/api')}")
-            say(
-                f"Serving {request.audit} on '{cron}' ({timezone}). Runs go to {reports}. Ctrl-C stops."
-            )
+            say(f"Serving {request.audit} on '{cron}' ({timezone}), into {reports}. Ctrl-C stops.")
             scheduled_audit.serve(
                 _deployment_name(request.audit),
                 schedules=[schedule],

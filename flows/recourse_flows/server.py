@@ -40,7 +40,7 @@ class Server:
             yield url
             return
         url, self.is_own = self._wait_until_ready(), True
-        with temporary_settings({"PREFECT_API_URL": url}), ExitStack() as stack:
+        with temporary_settings({"api.url": url}), ExitStack() as stack:
             stack.callback(_send_what_is_queued)
             yield url
 

@@ -102,7 +102,7 @@ def _fisher_p_value(first: Share, second: Share) -> float:
 
 
 def _permutation_p_value(first: Mean, second: Mean) -> float:
-    """Under random labels, the group's mean has known moments. A gamma curve fits the first three."""
+    """Under random labels, the group's mean has known moments. A gamma curve fits three."""
     own, total = first.size, first.size + second.size
     mean = (own * first.value + second.size * second.value) / total
     variance = third = 0.0

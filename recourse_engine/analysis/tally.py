@@ -1,5 +1,6 @@
 """Sums by group, added up block by block so that people's records need not fit in memory."""
 
+import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -46,7 +47,7 @@ def tally(attributes: Sequence[Attribute], splits: Sequence[Grouping], values: n
 def add(total: Tally, more: Tally) -> None:
     for group, sums in more.items():
         before = total.get(group)
-        total[group] = sums if before is None else Sums(*map(np.add, before, sums))
+        total[group] = sums if before is None else Sums(*map(operator.add, before, sums))
 
 
 def with_interval(name: str, estimate: Share | Mean) -> dict[str, float]:

@@ -75,7 +75,8 @@ def setting_problems(settings: GroupSettings, id_column: str | None) -> Iterator
     for key, known in (("bands", settings.columns), ("reference", names)):
         for name in getattr(settings, key):
             if name not in known:
-                yield f"groups.{key} names {name!r}, which is not in groups.columns. {suggestion(name, known)}"
+                hint = suggestion(name, known)
+                yield f"groups.{key} names {name!r}, which is not in groups.columns. {hint}"
 
 
 def find_attributes(
@@ -196,7 +197,7 @@ def _banded(name: str, edges: Sequence[float]) -> AttributeSpec:
 
 def _check_probabilities(sources: Sequence[Source], name: str, columns: list[str]) -> None:
     for parts in zip(*(_readable(sources, column) for column in columns), strict=True):
-        read = [source_numbers(*part, column) for part, column in zip(parts, columns, strict=True)]
+        read = [source_numbers(c, s, own) for (c, s), own in zip(parts, columns, strict=True)]
         shares = np.nan_to_num(np.array([numbers.values for numbers in read]))
         outside = (shares < 0).any() or (shares.sum(axis=0) > 1 + PROBABILITY_ROUNDING).any()
         if outside or any(numbers.unreadable.any() for numbers in read):

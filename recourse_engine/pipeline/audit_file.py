@@ -22,6 +22,7 @@ from recourse_engine.policy.settings import (
     PlanSettings,
     Section,
     Whole,
+    fault_in_words,
 )
 
 SolverName = Literal["search", "milp"]
@@ -98,8 +99,8 @@ class AuditFile(Section):
 
 
 def read_audit_file(path: Path, problems: Problems) -> tuple[AuditFile, set[Location]]:
-    """Returns the settings that are sound, so that checking can go on, and where the others were."""
-    document, faulty = _parse(path), set()
+    """Returns the sound settings, so that checking can go on, and where the others were."""
+    document, faulty = _parse(path), set[Location]()
     while True:
         try:
             return AuditFile.model_validate(document), faulty
@@ -125,15 +126,11 @@ def _parse(path: Path) -> dict[str, Any]:
 
 
 def _describe(fault: Any) -> str:
-    location = [part for part in fault["loc"] if isinstance(part, str)]
-    if fault["type"] == "extra_forbidden":
-        where = ".".join(location[:-1]) or "the audit file"
-        hint = suggestion(location[-1], _keys_at(location[:-1]))
-        return f"Unknown key {location[-1]!r} in {where}. {hint}"
-    message = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
-    if fault["type"] in ("model_type", "dict_type"):
-        message = "should be a table"
-    return f"{'.'.join(location)}: {message} (it is {str(fault['input'])[:60]!r})."
+    if fault["type"] != "extra_forbidden":
+        return fault_in_words(fault)
+    *table, key = fault["loc"]
+    where = ".".join(table) or "the audit file"
+    return f"Unknown key {key!r} in {where}. {suggestion(key, _keys_at(table))}"
 
 
 def _keys_at(location: list[str]) -> list[str]:

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from recourse_engine.analysis.estimates import Z95
 from recourse_engine.analysis.groups import groupings
 from recourse_engine.analysis.summary import Summary
-from recourse_engine.analysis.tally import Tally, tally
+from recourse_engine.analysis.tally import Tally, tally, with_interval
 from recourse_engine.pipeline.plans import apply_plans
 from recourse_engine.pipeline.stored import StoredRun
 from recourse_engine.pipeline.summarising import load_shareable, read_attributes
@@ -75,7 +74,7 @@ def _old_plans(old: StoredRun, new: StoredRun, shown: Summary) -> Block:
         if group in totals and (group, "plan_found") in shown.figures:
             sums = totals[group]
             cheapest = sums.share(sums.values[0])
-            share = f"{words.percent(cheapest.value)}\n{words.span(*cheapest.bounds(Z95), words.percent)}"
+            share = words.estimate(with_interval("value", cheapest), words.percent)
             counts = map(words.count, (sums.people, *sums.values))
             rows.append([changes.row_label(group), next(counts), next(counts), share, next(counts)])
     if not rows:

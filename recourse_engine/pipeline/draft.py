@@ -26,8 +26,7 @@ AGE_BANDS = [25, 40, 62]
 MOST_GROUP_COLUMNS = 4
 HEADER = """\
 # A draft by `recourse-audit init`. What it says about people is GUESSED from names and values.
-# Review the favourable outcome, the groups and every feature before you rely on the audit.
-"""
+# Review the favourable outcome, the groups and every feature before you rely on the audit."""
 
 
 def draft(
@@ -46,7 +45,7 @@ def draft(
         problems.raise_any()
         reference = population.reference_of(data, model.inputs, data)
         parts = [
-            [HEADER + "".join(f"{_comment(f'WARNING: {text}')}\n" for text in warnings)[:-1]],
+            [HEADER, *(_comment(f"WARNING: {text}") for text in warnings)],
             _inputs(model_path, data_path, folder, model, data),
             _decision(model, reference),
             [
@@ -88,7 +87,7 @@ def _inputs(
     model_path: Path, data_path: Path, folder: Path | None, model: Model, data: list[Source]
 ) -> Iterator[str]:
     for key, path in (("model", model_path), ("data", data_path)):
-        written = os.path.relpath(path.resolve(), folder.resolve()) if folder else path.absolute()
+        written = os.path.relpath(path.resolve(), folder.resolve()) if folder else path.resolve()
         yield f"{key} = {_toml(Path(written).as_posix())}"
     if model_path.suffix.lower() in PICKLE_SUFFIXES:
         yield "trust_pickle = true  # loading a pickle runs its code"

@@ -20,7 +20,7 @@ VERDICTS = {
     "optimal": "They are refused. It is proven that no allowed plan is cheaper than plan 1.",
     "feasible": "They are refused. The search limit came before a proof, so a cheaper plan may "
     "exist, though none below a cost of {bound}.",
-    "infeasible": "They are refused, and have no recourse: it is proven that no allowed plan exists.",
+    "infeasible": "They are refused, with no recourse: it is proven that no allowed plan exists.",
     "undecided": "They are refused. The search limit came before any plan, so whether they have "
     "recourse is not known. No plan costs less than {bound}.",
 }

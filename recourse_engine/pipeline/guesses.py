@@ -10,7 +10,8 @@ GROUP_WORDS = frozenset(
     "native citizenship foreign disability disabled veteran".split()
 )
 PROTECTED_WORDS = GROUP_WORDS | frozenset(
-    "birth born dob male female pregnant relationship dependents children zip zipcode postcode".split()
+    "birth born dob male female pregnant relationship dependents children "
+    "zip zipcode postcode".split()
 )
 HISTORY_WORDS = frozenset(
     "history historical past prior previous earliest since ever late delinq delinquency "
@@ -21,7 +22,8 @@ GOOD_WORDS = frozenset(
     "good yes approve approved approval accept accepted paid repaid pass".split()
 )
 BAD_WORDS = frozenset(
-    "bad no not non reject rejected rejection denied deny refused default defaulted charged fail".split()
+    "bad no not non reject rejected rejection denied deny refused "
+    "default defaulted charged fail".split()
 )
 
 

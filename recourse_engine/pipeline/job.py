@@ -101,9 +101,9 @@ class Job:
 
     def compile(self, progress: Progress) -> None:
         """Once here, or each worker would compile for itself."""
-        manifest = self.run.manifest
-        message = "Compiling the solver. This happens once for an installation, in under a minute."
-        self.run.solver(manifest.policy).compile(lambda: progress.note(message))
+        from recourse_engine.solve.solver import COMPILING
+
+        self.run.solver(self.run.manifest.policy).compile(lambda: progress.note(COMPILING))
 
     def solve(self, fan_out: FanOut, progress: Progress) -> None:
         self._run_stage("solve", SOLVING, 0, fan_out, progress)

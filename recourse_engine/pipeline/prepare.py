@@ -69,7 +69,7 @@ class _Checked:
 
 
 def prepare(request: Request, scratch: Path) -> tuple[Manifest, bytes]:
-    """Returns the manifest of the run to come, and the model as JSON. CSV is staged in `scratch`."""
+    """Returns the coming run's manifest, and the model as JSON. CSV is staged in `scratch`."""
     problems = Problems()
     audit, faulty = read_audit_file(request.audit, problems)
     if request.solver:

@@ -3,8 +3,6 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from pydantic import ValidationError
-
 from recourse_engine.errors import InputError, Problems
 from recourse_engine.model.additive import Model
 from recourse_engine.model.decision import Decision, is_second_class
@@ -13,7 +11,7 @@ from recourse_engine.policy.check import UNUSED_BY_MEASURE, rule_problems
 from recourse_engine.policy.reference import Reference
 from recourse_engine.policy.resolve import resolve_policy
 from recourse_engine.policy.rules import Policy
-from recourse_engine.policy.settings import CostSettings, FeatureSettings, PlanSettings
+from recourse_engine.policy.settings import CostSettings, FeatureSettings, PlanSettings, validated
 
 
 class RuleSet(NamedTuple):
@@ -54,12 +52,7 @@ def with_model_defaults(audit: AuditFile, model: Model) -> AuditFile:
     """Fills in what a GAM Coach export says. A feature that isn't listed takes only its wording."""
     features = dict(audit.features)
     for name, keys in model.feature_defaults.items():
-        try:
-            defaults = FeatureSettings.model_validate(keys)
-        except ValidationError as error:
-            fault = error.errors()[0]
-            message = f"The model's configuration of {name!r}: {fault['loc'][0]}: {fault['msg']}."
-            raise InputError(message) from error
+        defaults = validated(FeatureSettings, keys, f"The model's configuration of {name!r}")
         own = features.get(name, FeatureSettings(change="none"))
         if own.change == "any" and not own.step_cost:
             defaults = defaults.without({"order"})  # it only served the export's direction

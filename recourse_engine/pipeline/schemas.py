@@ -52,7 +52,7 @@ ROW_TABLES = {"outcomes": OUTCOMES, "changes": CHANGES, "people": PEOPLE, "what_
 
 
 def stored_names(columns: Iterable[str]) -> dict[str, str]:
-    """A user's column keeps its name, unless the outcomes use it or Polars takes it for a pattern."""
+    """A user's column keeps its name, unless the outcomes use it or it looks like a pattern."""
     names = {name: name for name in columns}
     for name in names:
         if name in OUTCOMES or name in ("*", "") or name.startswith("^"):

@@ -82,7 +82,7 @@ class Source:
 
     def _unreadable(self) -> InputError:
         return InputError(
-            f"{self.path} can't be read as Parquet: it is damaged, cut short, or of another format. "
+            f"{self.path} can't be read as Parquet: it is damaged, cut short or of another format. "
             "A text file needs the ending .csv."
         )
 

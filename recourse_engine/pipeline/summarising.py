@@ -22,7 +22,6 @@ from recourse_engine.pipeline.stored import StoredRun, new_values, status_codes
 from recourse_engine.pipeline.values import level_codes
 from recourse_engine.report.disclosure import Shared, shareable
 from recourse_engine.report.findings import finding_sentence
-from recourse_engine.solve.status import Status
 
 SUMMARY_JSON = "summary.json"
 BLOCK_ROWS = 25_000
@@ -173,19 +172,19 @@ def run_warnings(run: StoredRun, summary: Summary) -> list[str]:
         problems = pl.concat(part.drop_nulls() for part in run.parts("outcomes", ["problem"]))
         usual = problems["problem"].mode().sort()[0]
         warnings.append(
-            f"{counts['invalid']:,} rows could not be read, and have the status {Status.invalid.name} "
+            f"{counts['invalid']:,} rows could not be read, and have the status invalid "
             f"(most often: {usual}). They are in no rate or cost."
         )
     if unproven := counts["undecided"] + counts["plan_unproven"]:
         warnings.append(
-            f"For {unproven:,} people the search limit came before a proof. None of them is counted "
-            "as having no recourse. Raise search.node_limit to settle them."
+            f"For {unproven:,} people the search limit came before a proof. None of them is "
+            "counted as having no recourse. Raise search.node_limit to settle them."
         )
     return warnings
 
 
 def _without_infinity(value: Any) -> Any:
-    """JSON has no infinity. The text "Infinity" is what Python's and JavaScript's parsers of numbers take."""
+    """JSON has no infinity, and both Python and JavaScript read the text "Infinity" as one."""
     if isinstance(value, dict):
         return {key: _without_infinity(own) for key, own in value.items()}
     if isinstance(value, list):

@@ -1,4 +1,4 @@
-"""Checks a stored run: its hashes, its inputs, its plans, its summary and a sample of its proofs."""
+"""Checks a stored run: its hashes, inputs, plans and summary, and a sample of its proofs."""
 
 import json
 from collections import defaultdict
@@ -135,7 +135,7 @@ def _check_copy(
 def _check_plans(run: StoredRun, result: Verification) -> None:
     claim = "Every score is the model's, and every plan wins approval within the rules at its cost."
     with result.check(claim) as differs:
-        rows_by_fault = defaultdict(list)
+        rows_by_fault = defaultdict[str, list[int]](list)
         for partition in run.manifest.partitions:
             for fault, rows in partition_faults(run, partition):
                 rows_by_fault[fault] += np.unique(rows).tolist()
@@ -189,9 +189,8 @@ def _check_sample(run: StoredRun, size: int, result: Verification) -> None:
         stored = outcomes["cost"].fill_null(np.inf).to_numpy()
         cost = np.nan_to_num(solution.cost, nan=np.inf)
         if (is_wrong := differ(cost, stored, 1e-6) & (proven | (cost < stored))).any():
-            differs(
-                f"The {solver.method} solver finds another cost: row {listed(rows[is_wrong].tolist(), 5)}."
-            )
+            wrong = listed(rows[is_wrong].tolist(), 5)
+            differs(f"The {solver.method} solver finds another cost: row {wrong}.")
         if not proven.all():
             result.skipped.append(
                 f"The other solver left {(~proven).sum()} of {len(rows)} rows unproven."

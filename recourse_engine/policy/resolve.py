@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from statistics import fmean
 
 import numpy as np
 
@@ -61,10 +62,10 @@ def balancing_weight(rules: list[Rule], reference: Reference) -> float:
     are left out, or this would undo them.
     """
     numeric = [_mean_move(r, reference.column(r.feature)) for r in rules if r.kind == "number"]
-    levels = [r.step_cost or np.mean([*r.costs.values()]) for r in rules if r.kind == "level"]
+    levels = [r.step_cost or fmean(r.costs.values() or [0]) for r in rules if r.kind == "level"]
     if not any(numeric) or not any(levels):
         return 1.0
-    return float(np.mean(numeric) / np.mean(levels))
+    return fmean(numeric) / fmean(levels)
 
 
 def _mean_move(rule: NumberRule, column: np.ndarray) -> float:

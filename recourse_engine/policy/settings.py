@@ -2,11 +2,13 @@
 
 import math
 import re
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from recourse_engine import limits
+from recourse_engine.errors import InputError
 from recourse_engine.model.levels import level_key
 
 
@@ -14,6 +16,25 @@ class Section(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, ser_json_inf_nan="strings", defer_build=True
     )
+
+
+AnySection = TypeVar("AnySection", bound=Section)
+
+
+def validated(kind: type[AnySection], keys: Mapping[str, Any], where: str) -> AnySection:
+    try:
+        return kind.model_validate(keys)
+    except ValidationError as error:
+        raise InputError(*(f"{where}: {fault_in_words(f)}" for f in error.errors())) from error
+
+
+def fault_in_words(fault: Any) -> str:
+    """One of pydantic's errors."""
+    location = ".".join(part for part in fault["loc"] if isinstance(part, str))
+    message = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    if fault["type"] in ("model_type", "dict_type"):
+        message = "should be a table"
+    return f"{location}: {message} (it is {str(fault['input'])[:60]!r})."
 
 
 def _no_boolean(value: Any) -> Any:

@@ -57,11 +57,11 @@ class _Layer(NamedTuple):
     summary: Summary
     hide_below: int
 
-    def count(self, group: Group, name: str) -> float:
+    def size(self, group: Group, name: str) -> float:
         return float(self.summary.figures[group, name]["value"])
 
     def is_small(self, group: Group, name: str) -> bool:
-        return 0 < self.count(group, name) < self.hide_below
+        return 0 < self.size(group, name) < self.hide_below
 
     def hidden(self, counts: tuple[str, ...], already: set[Group]) -> set[Group]:
         hidden = set(already)
@@ -74,7 +74,7 @@ class _Layer(NamedTuple):
             if len(parts) == 2:
                 ways.append({group: (own[1], own[0]) for group, own in levels.items()})
             covers = [self._cover(cells, counts, hidden) for cells in ways]
-            hidden |= min(covers, key=lambda cover: sum(self.count(g, "people") for g in cover))
+            hidden |= min(covers, key=lambda cover: sum(self.size(g, "people") for g in cover))
         return hidden
 
     def _cover(self, cells: Cells, counts: tuple[str, ...], hidden: set[Group]) -> set[Group]:
@@ -88,20 +88,18 @@ class _Layer(NamedTuple):
         rows = {cells[group][0] for group, _ in small}
         for group, name in small:
             column = [g for g in cells if cells[g][1] == cells[group][1]]
-            for other in sorted(
-                column, key=lambda g: (g not in hidden, self.count(g, "people"), g)
-            ):
+            for other in sorted(column, key=lambda g: (g not in hidden, self.size(g, "people"), g)):
                 if (
-                    sum(self.count(g, name) for g in column if cells[g][0] in rows)
+                    sum(self.size(g, name) for g in column if cells[g][0] in rows)
                     >= self.hide_below
                 ):
                     break
-                if self.count(other, name) or self._total(column, name) < self.hide_below:
+                if self.size(other, name) or self._total(column, name) < self.hide_below:
                     rows.add(cells[other][0])
         return {group for group, (row, _) in cells.items() if row in rows}
 
     def _total(self, groups: list[Group], name: str) -> float:
-        return sum(self.count(group, name) for group in groups)
+        return sum(self.size(group, name) for group in groups)
 
 
 def _without_names(split: Line, hidden: set[Group]) -> Line:

@@ -49,7 +49,7 @@ def bar_chart(
 
 
 def _point(line: Line, key: str) -> charts.Point:
-    return charts.Point(line[key], *(line.get(f"{key}_{e}", line.get(e)) for e in ("low", "high")))
+    return charts.Point(line[key], *words.interval_of(line, key))
 
 
 def _changes_table(lines: list[Line], names: words.Names) -> Table:
@@ -98,7 +98,8 @@ def _dependence(summary: Summary, context: Context) -> Iterator[Block]:
         return
     yield Heading("How much recourse depends on each feature", 3)
     yield Paragraph(
-        f"Each feature was fixed in turn, and the audit solved again. {sample_sentence(summary, context)}"
+        "Each feature was fixed in turn, and the audit solved again. "
+        + sample_sentence(summary, context)
     )
     labelled = [(context.names.feature(line["feature"]), line) for line in lines]
     yield bar_chart(

@@ -63,7 +63,10 @@ def finding_sentence(summary: Summary, gap: Line) -> str:
         size = f"a gap of {size}" if is_rate else f"a ratio of {words.number(gap['ratio'])}"
         claim = f"The {summary.metrics[metric]['words']} is {comparison}: {values}, {size}"
     else:
-        claim = f"The share who can win approval within a budget is {comparison}, by up to {size}"
+        claim = (
+            f"The share who can win approval within a budget is {comparison}: "
+            f"at its widest, a gap of {size}"
+        )
     among = AMONG[summary.metrics[metric]["among"]]
     people = f"{words.count(gap['people'])} and {words.count(gap['reference_people'])} {among}"
     if gap["people"] is None:
@@ -117,9 +120,11 @@ def overview(summary: Summary) -> list[str]:
     sentences = [
         f"The model refuses {refused:,} of {words.counted(counts['people'], 'person', 'people')}.",
         f"A change that wins approval exists for {counts['plan_found']:,} of them "
-        f"({words.percent(counts['plan_found'] / refused)}), and for {counts['no_recourse']:,} "
-        f"({words.percent(counts['no_recourse'] / refused)}) it is proven that no allowed change does.",
+        f"({words.percent(counts['plan_found'] / refused)}).",
     ]
+    if stuck := counts["no_recourse"]:
+        share = words.percent(stuck / refused)
+        sentences.append(f"For {stuck:,} ({share}) it is proven that no allowed change does.")
     if counts["undecided"]:
         sentences.append(f"For {counts['undecided']:,} the search ended undecided.")
     cost = summary.figures.get((OVERALL, "median_cost"))
@@ -182,8 +187,8 @@ def _tally_of_verdicts(shared: Shared) -> str:
         f"{words.counted(verdicts['flagged'], 'is a finding', 'are findings')}"
         f"{f', in {groups}' if verdicts['flagged'] else ''}. A finding is a gap that is both large "
         f"enough to matter and too large to put down to chance. In {verdicts['small']:,} there is "
-        f"no material gap. In {verdicts['unclear']:,} the data can't tell, and {verdicts['too_few']:,} "
-        "had too few people to test: neither means that there is no gap."
+        f"no material gap. In {verdicts['unclear']:,} the data can't tell, and "
+        f"{verdicts['too_few']:,} had too few people to test: neither means that there is no gap."
     )
     if shared.hidden_findings:
         more = words.counted(shared.hidden_findings, "more finding rests", "more findings rest")

@@ -162,7 +162,7 @@ def _some_of(shown: list, ranked: list[Group]) -> str:
 
 
 def _curves_chart(summary: Summary, ranked: list[Group], subject: str) -> Iterator[Chart]:
-    curves = []
+    curves: list[charts.Curve] = []
     for group in ranked:
         if len(curves) < len(charts.LINE_COLOURS) and (lines := summary.lines("curves", group)):
             columns = ([line[key] for line in lines] for key in ("budget", "value", "low", "high"))
@@ -173,6 +173,7 @@ def _curves_chart(summary: Summary, ranked: list[Group], subject: str) -> Iterat
             f"Who can win approval within a budget: {subject}",
             "Pick a budget along the bottom, and read off the share of refused people whose "
             "cheapest plan costs no more. A lower curve means that the group must do more. Bands "
-            f"are 95% intervals. The dearest plans lie beyond the right edge.{_some_of(curves, ranked)}",
+            "are 95% intervals. The dearest plans lie beyond the right edge."
+            + _some_of(curves, ranked),
             charts.curves(curves, budgets[round(0.95 * (len(budgets) - 1))]),
         )

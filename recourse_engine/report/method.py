@@ -62,19 +62,21 @@ def _method(shared: Shared, context: Context) -> Iterator[str]:
     )
     yield (
         f"A gap is a finding if it is significant at {100 * settings.significance:g}% after Holm's "
-        f"correction for all comparisons together, and material: at least {100 * settings.min_rate_gap:g} "
-        f"percentage points for a rate, or a ratio of {settings.min_cost_ratio:g} either way for a "
-        f"cost. A comparison is not tested if either side has fewer than {settings.min_group_size} people."
+        "correction for all comparisons together, and material: at least "
+        f"{100 * settings.min_rate_gap:g} percentage points for a rate, or a ratio of "
+        f"{settings.min_cost_ratio:g} either way for a cost. A comparison is not tested if either "
+        f"side has fewer than {settings.min_group_size} people."
     )
     if context.scenarios:
         yield (
-            "Under each scenario, each finding was tested again on its own. It holds if it is still "
-            f"significant and material in the same direction. {sample_sentence(shared.summary, context)}"
+            "Under each scenario, each finding was tested again on its own. It holds if it is "
+            "still significant and material in the same direction. "
+            + sample_sentence(shared.summary, context)
         )
     if shared.hides_anything:
         yield (
-            f"A group's counts from 1 to {context.hide_below - 1} are hidden, with the figures that "
-            "rest on them. Some larger counts are hidden too, so that the small ones can't be "
+            f"A group's counts from 1 to {context.hide_below - 1} are hidden, with the figures "
+            "that rest on them. Some larger counts are hidden too, so that the small ones can't be "
             "worked out from the totals."
         )
 

@@ -37,16 +37,16 @@ def _gap(summary: Summary, group: Group, context: Context) -> Iterator[Block]:
     terms = {term_name(model, at): names.term(term.features) for at, term in enumerate(model.terms)}
     if distance := _largest(lines, "distance"):
         yield Paragraph(
-            f"Refused people in the group {own} start {words.number(abs(_total(distance)))} score points "
-            f"{'further from' if _total(distance) > 0 else 'nearer to'} approval than those in "
-            f"{reference}, on average."
+            f"Refused people in the group {own} start {words.number(abs(_total(distance)))} score "
+            f"points {'further from' if _total(distance) > 0 else 'nearer to'} approval than those "
+            f"in {reference}, on average."
         )
         yield bar_chart(
             "The gap in distance from approval, by the model's terms",
             f"A bar to the right puts {own} further from approval than {reference}, and a bar to "
             "the left nearer. All terms together add up to the gap. Lines are 95% intervals. These "
             f"are the {len(distance[:PARTS_SHOWN])} largest of {len(distance)}.",
-            [(terms.get(line["part"], line["part"]), line) for line in distance[:PARTS_SHOWN]],
+            [(terms.get(line["part"]) or line["part"], line) for line in distance[:PARTS_SHOWN]],
             [("Score points", "difference", False)],
         )
     if cost := _largest(lines, "cost"):
@@ -76,9 +76,9 @@ def _obstacles(summary: Summary, context: Context) -> Iterator[Block]:
     yield Heading("What holds back people with no recourse", 3)
     yield bar_chart(
         "Features that can't change",
-        f"Among the {lines[0]['people']:,} people with no recourse. Left: the feature's mean effect "
-        "on their score, against the average person that the model was trained on; below 0 it "
-        "holds them back. Right: the share for whom it is the greatest obstacle.",
+        f"Among the {lines[0]['people']:,} people with no recourse. Left: the feature's mean "
+        "effect on their score, against the average person that the model was trained on; below 0 "
+        "it holds them back. Right: the share for whom it is the greatest obstacle.",
         [(context.names.feature(line["feature"]), line) for line in lines],
         [("Effect on the score", "effect", False), ("Greatest obstacle for", "worst", True)],
     )

@@ -30,9 +30,10 @@ HTML, PDF, WORKBOOK = "report.html", "report.pdf", "report.xlsx"
 def report_files(summary: Summary, context: Context) -> dict[str, bytes]:
     shared = shareable(summary, context.hide_below)
     finished = datetime.fromisoformat(context.finished)
+    version = context.versions["recourse-audit"]
     document = {
         "title": context.title,
-        "subtitle": f"Run on {finished.day} {finished:%B %Y} with recourse-audit {context.versions['recourse-audit']}",
+        "subtitle": f"Run on {finished.day} {finished:%B %Y} with recourse-audit {version}",
         "date": [finished.year, finished.month, finished.day],
         "blocks": [asdict(block) for block in _blocks(shared, context)],
     }
@@ -66,11 +67,9 @@ def _pdf(document: dict[str, Any]) -> bytes:
     """Text reaches Typst as data, so none of it is read as markup."""
     import typst
 
-    fonts = (
-        Path(matplotlib.get_data_path()) / "fonts" / "ttf"
-    )  # those that the charts were laid out in
+    fonts_of_charts = Path(matplotlib.get_data_path()) / "fonts" / "ttf"
     return typst.compile(
         (TEMPLATES / "report.typ").read_bytes(),
-        font_paths=[str(fonts)],
+        font_paths=[fonts_of_charts],
         sys_inputs={"document": json.dumps(document)},
     )

@@ -68,8 +68,12 @@ def estimate(line: Mapping[str, Any] | None, show: Format, key: str = "value") -
     """A table cell: a value above its interval."""
     if line is None or line[key] is None:
         return ABSENT
+    return f"{show(line[key])}\n{span(*interval_of(line, key), show)}"
+
+
+def interval_of(line: Mapping[str, Any], key: str) -> tuple[float | None, float | None]:
     low, high = (line.get(f"{key}_{end}", line.get(end)) for end in ("low", "high"))
-    return f"{show(line[key])}\n{span(low, high, show)}"
+    return low, high
 
 
 def counted(how_many: int, one: str, many: str = "") -> str:

@@ -15,12 +15,12 @@ from recourse_engine.report.method import LIMITS
 
 SHEETS = {
     "findings": "Each finding in a sentence.",
-    "groups": "Each count and metric by group, with its 95% interval (low, high) and the bounds that "
-    "unproven people leave (least, most). Rates are shares from 0 to 1.",
+    "groups": "Each count and metric by group, with its 95% interval (low, high) and the bounds "
+    "that unproven people leave (least, most). Rates are shares from 0 to 1.",
     "gaps": "Each group against its reference. p_value is adjusted for all comparisons.",
     "curves": "The share of refused people who can win approval within each budget.",
     "features": "How often and how far the cheapest plans change each feature, and its cost.",
-    "dependence": "With one feature fixed: the share who lose recourse, and the others' rise in cost.",
+    "dependence": "With one feature fixed: the share who lose recourse, and others' rise in cost.",
     "reasons": "Each gap in mean cost by feature, and in distance from approval by term.",
     "obstacles": "For people with no recourse, each fixed feature's effect on the score.",
     "sensitivity": "Each finding under each scenario.",

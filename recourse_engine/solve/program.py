@@ -103,10 +103,9 @@ class Program:
     def _add_joint(self, name: str, joint: Joint) -> list[tuple[Any, float]]:
         zones = self._problem.zones(joint)
         options = [self._problem.options[lever] for lever in joint.levers]
-        least = [
-            own["cost"][np.unique(own["zone"], return_index=True)[1]] for own in options
-        ]  # the first option of a zone is its cheapest
-        combinations = np.nonzero(sum(np.ix_(*least)) <= self._budget * (1 + 1e-9))
+        # The first option of a zone is its cheapest.
+        least = [own["cost"][np.unique(own["zone"], return_index=True)[1]] for own in options]
+        combinations = np.nonzero(np.asarray(sum(np.ix_(*least))) <= self._budget * (1 + 1e-9))
         shares = [self._lp.add_variable(f"{name}_{at}", 0, 1) for at in range(len(combinations[0]))]
         for axis, lever in enumerate(joint.levers):
             for place, zone in enumerate(zones[axis]):

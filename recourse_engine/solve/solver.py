@@ -19,6 +19,7 @@ from recourse_engine.solve.tables import Goal, make_goal, make_tables, new_value
 
 CHANGE = record(person="i8", plan="i4", column="i4", old="f8", new="f8", cost="f8")
 PEOPLE_PER_CALL = 256  # Python sees Ctrl-C only between calls
+COMPILING = "Compiling the solver. This happens once for an installation, in about a minute."
 
 
 class Solution(NamedTuple):
@@ -55,7 +56,8 @@ class Solver:
         # The search bounds pairs only. With no lever there is no program to build.
         self.method = "milp" if levers_joined.max() > 2 else method if policy.rules else "search"
 
-    def solve(self, people: np.ndarray) -> Solution:
+    def solve(self, people: np.ndarray, after_round: Callable[[], None] = lambda: None) -> Solution:
+        """Each round finds one more plan for everyone who may still have one."""
         score = self.model.score(people)
         active = np.flatnonzero(~self.approval.holds(score))
         solution = _unsolved(score)
@@ -69,6 +71,7 @@ class Solver:
             more = kept & solution.plans_proven[active]
             earlier = np.concatenate([batch.earlier, answers.cells[:, None]], axis=1)
             active, batch = active[more], batch._replace(earlier=earlier).take(more)
+            after_round()
             if not len(active):
                 break
         joined = np.concatenate(changes)

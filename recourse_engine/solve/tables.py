@@ -1,5 +1,6 @@
 """A model and a policy as the flat arrays that both solvers read. They hold no person."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -193,7 +194,8 @@ def _pairs(model: Model, columns: list[int]) -> np.ndarray:
 def _terms(model: Model, columns: list[int]) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
     """Each term's table by cells (main terms) or zones, with the levers' axes last."""
     first_cell_of_zone = [np.flatnonzero(np.diff(zones, prepend=-1)) for zones in model.zones]
-    terms, axes, blocks, start = [], [], [], 0
+    axes: list[tuple[int, int]] = []
+    terms, blocks, start = [], [], 0
     for term in model.terms:
         order = np.argsort([column in columns for column in term.features], kind="stable")
         if len(order) == 1:
@@ -204,7 +206,7 @@ def _terms(model: Model, columns: list[int]) -> tuple[np.ndarray, np.ndarray, li
         last = len(axes) + len(order)
         terms.append((start, len(axes), last - len(_lever_columns(term, columns)), last))
         for axis, at in enumerate(order):
-            axes.append((offset + term.features[at], np.prod(table.shape[axis + 1 :])))
+            axes.append((offset + term.features[at], math.prod(table.shape[axis + 1 :])))
         blocks.append(table.ravel())
         start += table.size
     return np.array(terms, TERM), np.array(axes, AXIS), blocks

@@ -3,7 +3,7 @@
 import numpy as np
 
 from recourse_engine.solve.batch import Batch
-from recourse_engine.solve.kernels.jit import inlined, kernel
+from recourse_engine.solve.kernels.jit import inlined, kernel, signed
 from recourse_engine.solve.kernels.node import pair_score
 from recourse_engine.solve.kernels.workspace import CHEAP, DEAR, Workspace
 from recourse_engine.solve.tables import Goal, Tables
@@ -94,18 +94,18 @@ def split(work: Workspace, lever: int, cost: float, cheap_first: bool) -> bool:
     """Pushes one half of the node, and leaves the other in its place. False if out of memory."""
     state = work.state[0]
     depth = state.depth
-    top = np.int64(work.nodes[depth].top)
+    top = signed(work.nodes[depth].top)
     parent = work.spans[depth, lever]
-    middle = np.int64(parent.start) + 1
+    middle = signed(parent.start) + 1
     while middle < parent.stop - 1 and work.options[middle].cost <= cost:
         middle += 1
     if cost >= 0 and work.options[parent.start + 1].cost == work.options[parent.stop - 1].cost:
-        middle = max(np.int64(parent.start) + 1, (np.int64(parent.start) + parent.stop) // 2)
+        middle = max(signed(parent.start) + 1, (signed(parent.start) + parent.stop) // 2)
     if depth + 1 == len(work.nodes) or top + work.nodes[0].top > len(work.options):
         return False
     for at in range(len(work.levers)):
         span, child = work.spans[depth, at], work.spans[depth + 1, at]
-        start, stop = np.int64(span.start), np.int64(span.stop)
+        start, stop = signed(span.start), signed(span.stop)
         if at == lever and cheap_first:
             stop = span.start = middle
         elif at == lever:

@@ -4,7 +4,7 @@ import numpy as np
 
 from recourse_engine.solve.batch import Batch
 from recourse_engine.solve.kernels.branching import NO_PLAN, choose_split, lever_of_earlier_plan
-from recourse_engine.solve.kernels.jit import inlined
+from recourse_engine.solve.kernels.jit import inlined, signed
 from recourse_engine.solve.kernels.messages import pass_messages, reset_messages
 from recourse_engine.solve.kernels.node import drop_unaffordable, fold_settled_levers, list_zones
 from recourse_engine.solve.kernels.plans import improve, model_score, offer, trial_score
@@ -58,7 +58,7 @@ def _try_cheapest(work: Workspace) -> int:
     for at in range(len(work.levers)):
         span = work.spans[work.state[0].depth, at]
         work.picks[TRIAL, at] = span.start
-        options += np.int64(span.stop) - span.start
+        options += signed(span.stop) - span.start
     return options
 
 
@@ -89,7 +89,7 @@ def _bound(tables: Tables, goal: Goal, batch: Batch, work: Workspace) -> bool:
         reset_messages(tables, work)
     if state.fresh:
         budget, state.fresh = state.budget, False
-        improve(tables, goal, batch, work, np.int64(FIRST_PLAN_CLIMBS))
+        improve(tables, goal, batch, work, signed(FIRST_PLAN_CLIMBS))
         if state.budget < budget:
             guess = min(abs(edge - state.cheapest_score) / 2, MOST_PRICE * goal.score_span)
             node.price = guess / state.budget if state.budget > 0 else 0.0
@@ -99,5 +99,5 @@ def _bound(tables: Tables, goal: Goal, batch: Batch, work: Workspace) -> bool:
         return False
     for at in range(len(work.levers)):
         work.picks[TRIAL, at] = work.picks[CHEAP, at]
-    improve(tables, goal, batch, work, np.int64(0))
+    improve(tables, goal, batch, work, signed(0))
     return True

@@ -3,7 +3,7 @@
 import numpy as np
 
 from recourse_engine.solve.batch import Batch
-from recourse_engine.solve.kernels.jit import entry, inlined, kernel
+from recourse_engine.solve.kernels.jit import entry, inlined, kernel, signed
 from recourse_engine.solve.kernels.workspace import Workspace
 from recourse_engine.solve.landings import DOWN, UP
 from recourse_engine.solve.tables import NONE, Goal, Tables
@@ -55,7 +55,7 @@ def _fill_in_fixed_features(tables: Tables, work: Workspace) -> float:
         term = tables.terms[at]
         start = term.start
         for axis in range(term.first_axis, term.first_lever_axis):
-            start += np.int64(work.places[tables.axes[axis].place] * tables.axes[axis].stride)
+            start += signed(work.places[tables.axes[axis].place] * tables.axes[axis].stride)
         work.term_starts[at] = start
         if term.first_lever_axis == term.last_axis:
             constant += tables.numbers[start]
@@ -86,7 +86,7 @@ def _add_numbers(
 ) -> int:
     """Merges a sweep upward and a sweep downward, each of which rises in cost."""
     lever, start = tables.levers[at], batch.starts[work.state[0].person, at]
-    first = np.int64(lever.first_cell)
+    first = signed(lever.first_cell)
     up = tables.landings[UP, first + work.levers[at].own_cell].next_useful
     down = tables.landings[DOWN, first + work.levers[at].own_cell].next_useful
     up_cost, down_cost = (
@@ -114,7 +114,7 @@ def _cost(tables: Tables, lever: np.record, start: np.record, way: int, cell: in
     """Infinite once a sweep has passed its last cell or the person's reach."""
     if cell == NONE:
         return np.inf
-    landing = tables.landings[way, np.int64(lever.first_cell) + cell]
+    landing = tables.landings[way, signed(lever.first_cell) + cell]
     if not start.floor <= landing.value <= start.ceiling:
         return np.inf
     return lever.flat_cost + lever.rate * abs(landing.position - start.position)
@@ -125,8 +125,8 @@ def _add_levels(
     tables: Tables, goal: Goal, batch: Batch, work: Workspace, at: int, top: int
 ) -> int:
     lever = tables.levers[at]
-    level_count = np.int64(lever.cell_count) - 2
-    costs = lever.level_costs + (np.int64(work.levers[at].own_cell) - 1) * level_count
+    level_count = signed(lever.cell_count) - 2
+    costs = lever.level_costs + (signed(work.levers[at].own_cell) - 1) * level_count
     for cell in range(1, level_count + 1):
         cost = tables.numbers[costs + cell - 1]
         if cost == np.inf or (goal.bans_bins and _is_banned(tables, batch, work, at, cell)):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from recourse_engine.solve.batch import Batch
-from recourse_engine.solve.kernels.jit import inlined, kernel
+from recourse_engine.solve.kernels.jit import inlined, kernel, signed
 from recourse_engine.solve.kernels.node import live_zones, pair_score
 from recourse_engine.solve.kernels.workspace import TRIAL, Workspace
 from recourse_engine.solve.tables import Goal, Tables
@@ -142,9 +142,9 @@ def _best_swap(goal: Goal, work: Workspace, score: float, may_climb: bool) -> tu
                 break
             new_score = other_score + _whole_gain(work, lever, option)
             if goal.low <= new_score <= goal.high:
-                least, finish = other_cost + option.cost, (at, np.int64(index), True)
+                least, finish = other_cost + option.cost, (at, signed(index), True)
                 break
             gain, extra = side * (new_score - score), max(option.cost - held.cost, 1e-9)
             if may_climb and gain > best_rate * extra + goal.rounding:
-                best_rate, climb = gain / extra, (at, np.int64(index), False)
+                best_rate, climb = gain / extra, (at, signed(index), False)
     return finish if finish[0] >= 0 else climb

@@ -10,7 +10,7 @@ that gain most by it move. If that falls short of the need, the node holds no be
 
 import numpy as np
 
-from recourse_engine.solve.kernels.jit import inlined, kernel
+from recourse_engine.solve.kernels.jit import inlined, kernel, signed
 from recourse_engine.solve.kernels.workspace import CHEAP, DEAR, RANKING, RELAXED, Workspace
 from recourse_engine.solve.tables import Goal
 
@@ -155,7 +155,7 @@ def drop_hopeless(goal: Goal, work: Workspace) -> float:
                 to_beat = max(to_beat, option.hope - goal.rounding)
             work.options[kept] = option
             kept = np.uint32(kept + alive)
-        before += np.int64(span.stop) - span.start - 1
-        after += np.int64(kept) - span.start - 1
+        before += signed(span.stop) - span.start - 1
+        after += signed(kept) - span.start - 1
         span.stop = kept
     return (before - after) / max(before, 1)
