@@ -133,7 +133,7 @@ def _density(values: np.ndarray) -> tuple[list[float], list[float]]:
 
 def _axis(ebm: Any, column: _Column, term_size: int) -> _Axis:
     binnings = ebm.bins_[column.at]
-    binning = binnings[min(len(binnings), term_size) - 1] if binnings else np.empty(0)
+    binning: Any = binnings[min(len(binnings), term_size) - 1] if binnings else np.empty(0)
     if column.feature.levels is not None:
         return _Axis([binning.get(level, -1) for level in column.levels], column.histogram[0])
     points, cuts = column.histogram[0], binning.tolist()

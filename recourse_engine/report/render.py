@@ -68,7 +68,7 @@ def _pdf(document: dict[str, Any]) -> bytes:
     import typst
 
     fonts_of_charts = Path(matplotlib.get_data_path()) / "fonts" / "ttf"
-    return typst.compile(
+    return typst.compile(  # type: ignore[misc]
         (TEMPLATES / "report.typ").read_bytes(),
         font_paths=[fonts_of_charts],
         sys_inputs={"document": json.dumps(document)},
