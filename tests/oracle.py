@@ -95,8 +95,11 @@ class Oracle:
         values = self.data[name].dropna().to_numpy(float)
         values = values[~np.isin(values, special)]
         for new in self.candidates(name, rule):
-            if float(stored(new)) != old and new not in special and self.within(rule, old, new):
-                yield new, self.distance(rule, values, old, new)
+            saved, cuts = float(stored(new)), np.concatenate(self.bins(name))
+            if saved != old and new not in special and self.within(rule, old, new):
+                # As a float32, 0.7 falls below a cut at 0.7. Then only that float32 is safe.
+                written = saved if ((cuts <= saved) != (cuts <= new)).any() else new
+                yield written, self.distance(rule, values, old, written)
 
     def candidates(self, name, rule):
         (low, high), step = rule["range"], Decimal(str(rule["step"]))

@@ -25,7 +25,9 @@ def is_plan(candidates, plan):
     same = np.ones(len(candidates), bool)
     for name, values in candidates.items():
         new = plan.get(name)
-        same &= [x is not None and key(x) == new if isinstance(new, str) else x == new for x in values]
+        same &= [
+            x is not None and key(x) == new if isinstance(new, str) else x == new for x in values
+        ]
     return same
 
 
@@ -91,9 +93,15 @@ def test_a_search_that_is_cut_short_claims_no_more_than_it_knows(solver, tmp_pat
         data.to_parquet(tmp_path / "data.parquet")
         limited = settings | {"data": "data.parquet", "search": {"node_limit": 1}}
         audit = write_audit(tmp_path / "audit.toml", limited)
-        solved, oracle = Solved(audit, tmp_path / str(seed), ebm, solver), Oracle(ebm, data, settings)
+        solved, oracle = (
+            Solved(audit, tmp_path / str(seed), ebm, solver),
+            Oracle(ebm, data, settings),
+        )
         for outcome in solved.outcomes.filter(pl.col("status") != "approved").to_dicts():
-            least, status = oracle.winning_plans(outcome["row"])[1].min(initial=np.inf), outcome["status"]
+            least, status = (
+                oracle.winning_plans(outcome["row"])[1].min(initial=np.inf),
+                outcome["status"],
+            )
             statuses.add(status)
             assert (outcome["cost"] is not None) == (status in ("optimal", "feasible"))
             assert status != "infeasible" or least == np.inf

@@ -53,16 +53,19 @@ class Program:
 
     def solve(self) -> tuple[list[int] | None, bool]:
         """Returns each lever's option, if there is a plan, and whether that answer is proven."""
-        self._lp.solve(
-            pulp.HiGHS(
-                msg=False,
-                threads=1,
-                gapRel=0,
-                gapAbs=0,
-                mip_max_nodes=min(self._goal.node_limit, 2**31 - 1),
-                mip_feasibility_tolerance=1e-8,
-            )
+        solver = pulp.HiGHS(
+            msg=False,
+            threads=1,
+            gapRel=0,
+            gapAbs=0,
+            mip_max_nodes=min(self._goal.node_limit, 2**31 - 1),
+            mip_feasibility_tolerance=1e-8,
         )
+        try:
+            self._lp.solve(solver)
+        except KeyError as error:  # PuLP 3 has read the values, but has no name for a node limit
+            if error.args != (HighsModelStatus.kSolutionLimit,):
+                raise
         # PuLP's own status calls a search that hit its limit "optimal", so ask HiGHS.
         highs = self._lp.solverModel
         status = highs.getModelStatus()
