@@ -1,0 +1,47 @@
+import os
+import shutil
+
+import pytest
+
+from lender import Lender, applicants, fit
+from recourse_engine import run_audit
+from recourse_flows import telemetry
+from recourse_flows.cli import exit_status
+
+telemetry.switch_off()
+os.environ.pop("PREFECT_API_URL", None)  # no test may reach the developer's own server
+
+
+@pytest.fixture(scope="session")
+def ebm():
+    return fit(applicants(3000, seed=5))
+
+
+@pytest.fixture
+def lender(ebm, tmp_path):
+    return Lender(tmp_path, ebm, applicants(600))
+
+
+@pytest.fixture(scope="session")
+def finished(ebm, tmp_path_factory):
+    """A whole run, which tests only read."""
+    lender = Lender(tmp_path_factory.mktemp("finished"), ebm, applicants(1500))
+    scenarios = {"one change": {"max_changes": 1}, "ranks": {"cost": {"measure": "percentile"}}}
+    audit = lender.audit(plans={"count": 2}, scenarios=scenarios)
+    return run_audit(audit, out=lender.folder / "run", workers=1)
+
+
+@pytest.fixture
+def run_copy(finished, tmp_path):
+    return shutil.copytree(finished.folder, tmp_path / "copy")
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process. Returns its exit status and all that it printed."""
+
+    def call(*arguments):
+        status = exit_status(list(map(str, arguments)))
+        return status, "".join(capsys.readouterr())
+
+    return call

@@ -1,0 +1,91 @@
+import copy
+import json
+
+import joblib
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from interpret.glassbox import ExplainableBoostingClassifier
+
+from audits import Solved, write_audit
+from lender import INPUTS
+from random_audits import KINDS, fitted, population
+from recourse_engine import InputError
+
+QUICK = {"interactions": 0, "outer_bags": 1, "max_rounds": 20, "n_jobs": 1}
+
+
+@pytest.mark.parametrize("detail", ["minimal", "interpretable", "mergeable", "all"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_scores_are_the_ebms_own(kind, detail, tmp_path):
+    ebm, data = fitted(kind), population(np.random.default_rng(9))
+    data.loc[:5, "home"], data.loc[6:7, "fine"] = "boat", [np.inf, -np.inf]
+    ebm.to_json(tmp_path / "model.json", detail=detail)
+    data[data.columns[::-1]].to_parquet(tmp_path / "data.parquet")
+    is_classifier = hasattr(ebm, "classes_")
+    decision = {"favourable": ebm.classes_.tolist()[1]} if is_classifier else {"target": [1, 2]}
+    settings = {"model": "model.json", "data": "data.parquet", "decision": decision}
+    outcomes = Solved(write_audit(tmp_path / "a.toml", settings), tmp_path / "run").outcomes
+    if is_classifier:
+        assert np.array_equal(outcomes["score"], ebm.decision_function(data))
+    else:
+        assert np.array_equal(outcomes["prediction"], ebm.predict(data))
+
+
+@pytest.mark.parametrize("favourable", [0, 1])
+def test_a_score_of_exactly_zero_is_decided_as_predict_decides(lender, favourable):
+    ebm = copy.deepcopy(lender.ebm)
+    ebm.intercept_[:], ebm.term_scores_ = 0, [table * 0 for table in ebm.term_scores_]
+    solved = Solved(lender.audit(decision={"favourable": favourable}), lender.folder / "run", ebm)
+    approved = ebm.predict(lender.data[INPUTS].to_pandas()) == favourable
+    assert (solved.outcomes["status"] == "approved").to_list() == approved.tolist()
+
+
+def test_a_multiclass_model_is_refused_by_name(lender):
+    data = lender.data[["income", "debt"]].to_pandas()
+    ebm = ExplainableBoostingClassifier(**QUICK).fit(data, lender.data["home"].to_list())
+    with pytest.raises(InputError, match="multiclass"):
+        Solved(lender.audit(), lender.folder / "run", ebm)
+
+
+def test_a_pickle_is_loaded_only_when_trusted(lender):
+    joblib.dump(lender.ebm, lender.folder / "model.joblib")
+    with pytest.raises(InputError, match="trust_pickle"):
+        lender.solve(model="model.joblib")
+    assert lender.solve(model="model.joblib", trust_pickle=True).equals(lender.solve())
+
+
+def test_level_keys_of_an_old_interpret_are_not_scored_as_unknown(tmp_path):
+    data = pd.DataFrame({"flag": ["False", "True"] * 50})
+    ebm = ExplainableBoostingClassifier(**QUICK).fit(data, [0, 1] * 50)
+    pl.DataFrame({"flag": [False, True]}).write_parquet(tmp_path / "data.parquet")
+    audit = write_audit(tmp_path / "a.toml", {"data": "data.parquet", "decision": {"favourable": 1}})
+    with pytest.raises(InputError, match=r"before 0\.7\.7"):
+        Solved(audit, tmp_path / "run", ebm)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_model_saved_again_by_an_editor_reads_the_same(lender, encoding):
+    text = (lender.folder / "model.json").read_text()
+    (lender.folder / "saved.json").write_text(text, encoding=encoding, newline="\r\n")
+    assert lender.solve(model="saved.json").equals(lender.solve())
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda ebm: ebm["terms"][0]["scores"].pop(),
+        lambda ebm: ebm["features"][0]["cuts"][0].reverse(),
+        lambda ebm: ebm["terms"][0]["scores"].__setitem__(1, "nan"),
+        lambda ebm: ebm["terms"][0]["term_features"].__setitem__(0, "nobody"),
+        lambda ebm: ebm.pop("intercept"),
+    ],
+)
+def test_a_damaged_model_is_refused(lender, damage):
+    path = lender.folder / "model.json"
+    document = json.loads(path.read_text())
+    damage(document["ebm"])
+    path.write_text(json.dumps(document))
+    with pytest.raises(InputError, match="model"):
+        lender.solve()
