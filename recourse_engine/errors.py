@@ -50,11 +50,13 @@ def safe_message(error: BaseException, what: str) -> str:
     return f"{what} failed with {type(error).__name__}{place}."
 
 
-def suggestion(name: str, known: Iterable[str]) -> str:
+def suggestion(name: str, known: Iterable[str], may_list: bool = True) -> str:
     """A sentence that names the nearest known name, or else lists some."""
     by_folded = {option.casefold(): option for option in known}
     if nearest := get_close_matches(name.casefold().strip(), by_folded, n=1):
         return f"Did you mean {by_folded[nearest[0]]!r}?"
+    if not may_list:
+        return "None has a name like it."
     return f"Known: {listed(by_folded.values())}." if by_folded else "There are none."
 
 

@@ -1,6 +1,7 @@
 import json
 import resource
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -107,17 +108,23 @@ def test_an_audit_file_from_a_windows_editor_reads_the_same(lender):
     assert type(clean)(audit, lender.folder / "run").equals(clean)
 
 
-def wide_model(features, cuts, terms):
+def model_of(cuts, terms):
+    """`cuts` has each feature's number of cuts for main, pair and three-way terms."""
+    features = [
+        {"name": f"f{at}", "type": "continuous", "cuts": [list(range(count)) for count in own]}
+        for at, own in enumerate(cuts)
+    ]
+    tables = [np.zeros([cuts[at][len(term) - 1] + 3 for at in term]).tolist() for term in terms]
     return {
         "version": "1.0",
         "ebm": {
             "outputs": [{"task": "classification", "classes": [0, 1], "link": "logit"}],
             "intercept": [0],
-            "features": [
-                {"name": f"f{at}", "type": "continuous", "cuts": [list(range(cuts))]}
-                for at in range(features)
+            "features": features,
+            "terms": [
+                {"term_features": [f"f{at}" for at in term], "scores": table}
+                for term, table in zip(terms, tables, strict=True)
             ],
-            "terms": [{"term_features": names, "scores": [0] * (cuts + 3)} for names in terms],
         },
     }
 
@@ -125,9 +132,9 @@ def wide_model(features, cuts, terms):
 @pytest.mark.parametrize(
     ("model", "what"),
     [
-        (wide_model(limits.FEATURES + 1, 1, [["f0"]]), "features"),
-        (wide_model(1, limits.BINS + 1, [["f0"]]), "bins"),
-        (wide_model(3, 3000, [["f0", "f1", "f2"]]), "table cells"),
+        (model_of([[1]] * (limits.FEATURES + 1), [[0]]), "features"),
+        (model_of([[limits.BINS + 1]], [[0]]), "bins"),
+        (model_of([[1, 3000, 1]] * 3 + [[1, 1]], [[0, 3], [1, 3], [2, 3], [0, 1, 2]]), "table cells"),
         (None, "bytes in the model file"),
     ],
 )

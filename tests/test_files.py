@@ -1,5 +1,7 @@
 """Data as users have it gives the same result as a clean file, or a message with the cause."""
 
+import copy
+
 import duckdb
 import numpy as np
 import polars as pl
@@ -130,7 +132,8 @@ def test_a_parquet_file_that_was_cut_short_is_named(lender):
 @pytest.mark.parametrize("level", [1, 1.0, True, "1"])
 @pytest.mark.parametrize("kind", [bool, int, float])
 def test_1_and_true_are_one_level(tmp_path, level, kind):
-    data, ebm = population(np.random.default_rng(3)), fitted("classifier")
+    data, ebm = population(np.random.default_rng(3)), copy.deepcopy(fitted("classifier"))
+    ebm.term_scores_[ebm.term_names_.index("flag")][1:3] = [-1, 1]
     data.astype({"flag": kind}).to_parquet(tmp_path / "data.parquet")
     settings = {"decision": {"favourable": level}, "features": {"flag": {"levels": [level]}}}
     audit = write_audit(tmp_path / "audit.toml", settings | {"data": "data.parquet"})

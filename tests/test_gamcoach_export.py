@@ -30,7 +30,9 @@ def loans():
         max_rounds=200,
         n_jobs=1,
     )
-    return ebm.fit(data, (signal + rng.normal(size=600) / 5 > 0).astype(int)), data
+    ebm.fit(data, (signal + rng.normal(size=600) / 5 > 0).astype(int))
+    ebm.bins_[1] = [{"12": 1, "120": 2, "6": 3}]  # sorted as text, as older versions did
+    return ebm, data
 
 
 def audit_of(export, data, folder, features):

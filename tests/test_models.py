@@ -30,7 +30,9 @@ def test_scores_are_the_ebms_own(kind, detail, tmp_path):
     if is_classifier:
         assert np.array_equal(outcomes["score"], ebm.decision_function(data))
     else:
-        assert np.array_equal(outcomes["prediction"], ebm.predict(data))
+        assert np.array_equal(outcomes["score"], ebm._predict_score(data))
+        # interpret has an exponential of its own, which may differ in the last bit.
+        np.testing.assert_array_max_ulp(outcomes["prediction"].to_numpy(), ebm.predict(data), 1)
 
 
 @pytest.mark.parametrize("favourable", [0, 1])

@@ -95,9 +95,9 @@ def find_attributes(
     for spec in specs:
         chosen = settings.reference.get(spec.name)
         if chosen is not None and chosen not in spec.labels:
-            problems.append(f"groups.reference: {spec.name!r} has no group {chosen!r}.")
-            if spec.edges or spec.probabilities:  # other labels may be a person's own value
-                problems[-1] += f" {suggestion(chosen, spec.levels)}"
+            # A label from the data may be one person's own value, so those are not listed.
+            hint = suggestion(chosen, spec.levels, may_list=bool(spec.edges or spec.probabilities))
+            problems.append(f"groups.reference: {spec.name!r} has no group {chosen!r}. {hint}")
     sizes = [len(spec.labels) for spec in specs]
     pairs = sum(map(math.prod, itertools.combinations(sizes, 2))) if settings.intersect else 0
     with problems.collect():

@@ -1,0 +1,171 @@
+"""With a real Prefect server and a real Dask cluster, both on loopback."""
+
+import json
+import os
+import shutil
+import socket
+import sqlite3
+import subprocess
+import sys
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+import httpx
+import polars as pl
+import pytest
+
+from audits import COMMAND, ROOT, command, differing_tables, wait_for
+from lender import Lender, applicants
+from recourse_engine import run_audit
+
+BIN = Path(sys.executable).parent
+MARKERS = ["marker-id", "marker-level", "marker-unreadable", "marker-group", "987654321"]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+@contextmanager
+def running(arguments, env, log):
+    with log.open("a") as file, subprocess.Popen(
+        list(map(str, arguments)), env=env, stdout=file, stderr=file, cwd=log.parent
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+@pytest.fixture(scope="module")
+def marked(ebm, tmp_path_factory):
+    """Data in which two people have values of their own, and one of them can't be read."""
+    data = applicants(900).cast({"debt": pl.String})
+    for name, value in (("id", 0), ("home", 1), ("region", 3)):
+        data = data.with_columns(data[name].scatter(0, MARKERS[value]))
+    data = data.with_columns(
+        data["debt"].scatter(1, MARKERS[2]), data["income"].scatter([0, 1], -int(MARKERS[4]))
+    )
+    lender = Lender(tmp_path_factory.mktemp("marked"), ebm, data)
+    run_audit(lender.audit(search={"partition_rows": 60}), out=lender.folder / "direct", workers=1)
+    return lender.folder
+
+
+@pytest.fixture(scope="module")
+def home(marked):
+    """The environment of a Prefect home, after its first run, on the embedded server."""
+    env = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
+    env |= {"PREFECT_HOME": str(marked / "home"), "PREFECT_SERVER_ANALYTICS_ENABLED": "false"}
+    result = command("run", marked / "audit.toml", "--out", marked / "embedded", env=env)
+    (marked / "embedded.log").write_text(result.stdout + result.stderr)
+    assert result.returncode == 0, result.stderr
+    return env
+
+
+@pytest.fixture(scope="module")
+def server(home, marked):
+    port = free_port()
+    env = home | {"PREFECT_API_URL": f"http://127.0.0.1:{port}/api"}
+    start = [BIN / "prefect", "server", "start", "--host", "127.0.0.1", "--port", port, "--no-ui"]
+    with running(start, env, marked / "server.log"):
+        wait_for(lambda: answers(port))
+        yield env
+
+
+def answers(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def ask(env, path, **query):
+    url = f"{env['PREFECT_API_URL']}/{path}"
+    return httpx.post(url, json=query, timeout=60, trust_env=False).raise_for_status().json()
+
+
+def prefect(env, *arguments, cwd=None):
+    result = subprocess.run(
+        [BIN / "prefect", *arguments], env=env, cwd=cwd, capture_output=True, text=True, timeout=300
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout + result.stderr
+
+
+def assert_no_record_escaped(folder):
+    with closing(sqlite3.connect(folder / "home" / "prefect.db")) as database:
+        stored = "\n".join(database.iterdump())
+    assert "recourse-audit-summary" in stored and "solve-14" in stored
+    shared = [*folder.glob("*.log"), *folder.glob("**/report.html"), *folder.glob("**/*.txt")]
+    for text in (stored, *(path.read_text() for path in shared)):
+        assert [marker for marker in MARKERS if marker in text] == []
+
+
+def test_the_embedded_server_starts_on_a_fresh_home(home, marked):
+    assert differing_tables(marked / "embedded", marked / "direct") == []
+    printed = (marked / "embedded.log").read_text()
+    assert "Traceback" not in printed and str(marked / "embedded" / "report.html") in printed
+    assert_no_record_escaped(marked)
+
+
+def test_a_deployment_audits_the_days_data_and_compares_it_with_the_last(server, marked):
+    (marked / "data").mkdir()
+    settings = (marked / "audit.toml").read_text().replace('"model.json"', '"../model.json"')
+    (marked / "data" / "taiwan.toml").write_text(settings.replace('"data.', '"../data.'))
+    shutil.copytree(marked / "direct", marked / "reports" / "nightly" / "2020-01-01T020000Z")
+    env, file = server | {"RECOURSE_AUDIT_DIRECTORY": str(marked)}, ROOT / "flows" / "prefect.yaml"
+    prefect(env, "work-pool", "create", "audits", "--type", "process")
+    prefect(env, "--no-prompt", "deploy", "--all", "--prefect-file", file, cwd=marked)
+    prefect(env, "deployment", "run", "recourse-audit/nightly")
+    (marked / "worker.log").write_text(prefect(env, "worker", "start", "-p", "audits", "--run-once"))
+    _, newest = sorted((marked / "reports" / "nightly").iterdir())
+    assert differing_tables(newest, marked / "direct") == []
+    assert "Old plans under the new model" in (newest / "comparison.txt").read_text()
+    keys = {artifact["key"] for artifact in ask(env, "artifacts/filter")}
+    assert keys == {f"recourse-audit-{x}" for x in ("progress", "summary", "findings", "comparison")}
+    wanted = {"event": {"name": ["recourse-audit.finding"]}}
+    wanted["resource"] = {"id": [f"recourse-audit.run.{newest.name}"]}
+    events = wait_for(lambda: ask(env, "events/filter", filter=wanted)["events"])
+    assert any(event["payload"]["group"] == "female" for event in events)
+    assert_no_record_escaped(marked)
+
+
+def test_schedule_serves_a_cron_expression(server, marked):
+    out, cron = marked / "scheduled", "0 2 1 1 *"
+    serve = [COMMAND, "schedule", marked / "audit.toml", "--cron", cron, "--out", out]
+    served = {"deployments": {"name": {"like_": "-audit"}}}
+    with running([*serve, "--workers", 1], server, marked / "schedule.log"):
+        (deployment,) = wait_for(lambda: ask(server, "deployments/filter", **served))
+        assert deployment["schedules"][0]["schedule"]["cron"] == cron
+        run = ask(server, f"deployments/{deployment['id']}/create_flow_run")
+        ended = {"id": {"any_": [run["id"]]}, "end_time": {"is_null_": False}}
+        (run,) = wait_for(lambda: ask(server, "flow_runs/filter", flow_runs=ended))
+    assert run["state_type"] == "COMPLETED"
+    assert differing_tables(next(out.iterdir()), marked / "direct") == []
+
+
+def test_a_dask_cluster_gives_the_same_tables_though_a_worker_is_killed(server, marked):
+    address, out, log = f"tcp://127.0.0.1:{free_port()}", marked / "dask", marked / "dask.log"
+    local = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    worker = [BIN / "dask", "worker", address, "--host", "127.0.0.1", "--nthreads", 1, "--no-nanny"]
+    with ExitStack() as stack:
+        scheduler = [BIN / "dask", "scheduler", "--host", address, *local]
+        stack.enter_context(running(scheduler, server, log))
+        workers = [stack.enter_context(running([*worker, *local], server, log)) for _ in range(2)]
+        audit = [COMMAND, "run", marked / "audit.toml", "--out", out, "--dask", address]
+        run = stack.enter_context(running(audit, server, marked / "dask-run.log"))
+        wait_for(lambda: len(list(out.glob("work/solve-*.json"))) >= 3 or run.poll() is not None)
+        workers[0].kill()
+        assert not (out / "manifest.json").exists()
+        assert run.wait(200) == 0, (marked / "dask-run.log").read_text()
+    assert differing_tables(out, marked / "direct") == []
+    assert json.loads((out / "manifest.json").read_text())["solve_cpu_seconds"] > 0
+    assert_no_record_escaped(marked)
+
+
+def test_a_server_that_does_not_answer_gets_a_plain_message(home, marked):
+    with socket.socket() as closed:  # bound, so that nothing else can listen there
+        closed.bind(("127.0.0.1", 0))
+        env = home | {"PREFECT_API_URL": f"http://127.0.0.1:{closed.getsockname()[1]}/api"}
+        result = command("run", marked / "audit.toml", "--out", marked / "unserved", env=env)
+    assert result.returncode == 1 and "doesn't answer" in result.stderr
+    assert "Traceback" not in result.stderr
