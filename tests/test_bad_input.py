@@ -114,7 +114,8 @@ def model_of(cuts, terms):
         {"name": f"f{at}", "type": "continuous", "cuts": [list(range(count)) for count in own]}
         for at, own in enumerate(cuts)
     ]
-    tables = [np.zeros([cuts[at][len(term) - 1] + 3 for at in term]).tolist() for term in terms]
+    shapes = [[cuts[at][len(term) - 1] + 3 for at in term] for term in terms]
+    tables = [np.indices(shape).sum(axis=0).tolist() for shape in shapes]
     return {
         "version": "1.0",
         "ebm": {

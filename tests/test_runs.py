@@ -96,10 +96,10 @@ def test_a_write_that_fails_leaves_a_run_that_resumes(unbroken, tmp_path):
     assert differing_tables(tmp_path / "run", unbroken[1]) == []
 
 
-@pytest.mark.parametrize("changed", ["model", "data", "settings"])
+@pytest.mark.parametrize("changed", ["model", "data", "setting"])
 def test_other_inputs_are_never_mixed_into_a_run(lender, changed):
     lender.solve()
-    features = FEATURES | ({"late": {}} if changed == "settings" else {})
+    features = FEATURES | ({"late": {}} if changed == "setting" else {})
     if changed == "model":
         fit(lender.data).to_json(lender.folder / "model.json")
     if changed == "data":

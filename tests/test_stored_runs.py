@@ -117,7 +117,7 @@ def test_explain_shows_each_change_and_the_pair_effects(finished):
     change = changes.filter(feature="income").row(0, named=True)
     text = finished.explain(f"A{change['row']:06}")
     assert f"{change['old_number']:,.0f}" in text and f"{change['new_number']:,.0f}" in text
-    assert "Plan 1" in text and "together" in text
+    assert "Plan 1" in text and "Joint effect of" in text
 
 
 def test_explain_shows_what_holds_back_a_person_with_no_recourse(finished, ebm):

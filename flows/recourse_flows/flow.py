@@ -6,6 +6,7 @@ telemetry.switch_off()
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 from prefect import flow
@@ -19,6 +20,7 @@ from recourse_flows import announce
 from recourse_flows.fan_out import on_cluster, on_this_machine
 
 NAME = "recourse-audit"
+_open_job: ContextVar[tuple[Job, Progress]] = ContextVar("open_job")
 
 
 @flow(name=NAME, persist_result=False)
@@ -42,13 +44,23 @@ def scheduled_audit(
 
 def run_open_job(job: Job, dask: str | None, progress: Progress) -> None:
     """For a caller that has checked the inputs already, so that a mistake needs no Prefect."""
+    token = _open_job.set((job, progress))
+    try:
+        _audit(str(job.run.folder), dask)
+    finally:
+        _open_job.reset(token)
 
-    @flow(name=NAME, persist_result=False)
-    def audit(folder: str) -> None:
-        with _no_records_in_errors():
-            _carry_out(job, dask, progress)
 
-    audit(str(job.run.folder))
+@flow(name=NAME, persist_result=False)
+def _audit(folder: str, dask: str | None) -> None:
+    _carry_out_open_job(dask)
+
+
+def _carry_out_open_job(dask: str | None) -> None:
+    """Apart from the flow, because Dask sends a flow and all that it names to each worker."""
+    job, progress = _open_job.get()
+    with _no_records_in_errors():
+        _carry_out(job, dask, progress)
 
 
 def _carry_out(job: Job, dask: str | None, progress: Progress) -> None:

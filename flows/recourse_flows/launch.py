@@ -39,7 +39,7 @@ def check_dask(address: str | None, workers: int | None) -> None:
     if address is not None and workers is not None:
         raise InputError("--workers doesn't fit --dask: the cluster has its own workers.")
     if address is not None and find_spec("prefect_dask") is None:
-        raise InputError("--dask needs an extra: pip install 'recourse-audit[dask]'")
+        raise InputError("--dask needs recourse-audit installed with its extra named dask.")
 
 
 def run_with_prefect(job: Job, dask: str | None, progress: Progress) -> None:

@@ -1,6 +1,6 @@
 """Takes small counts out of a summary, so that the reports never see them.
 
-A count is small if it is above 0 and below the setting. It is hidden in one of three layers, with
+A count is small if it is above 0 and below the setting. It is hidden in one of four layers, with
 every figure that would give it away. Further groups are hidden in the same layer until no
 subtraction from a total leads back to it.
 """
@@ -15,7 +15,8 @@ from recourse_engine.analysis.groups import OVERALL, Group
 from recourse_engine.analysis.summary import Summary, group_of
 
 WHOLE_GROUP = ("people", "refused", "plan_found")
-APPROVALS = ("approved", "invalid")
+UNREAD = ("invalid",)
+APPROVALS = ("approved",)
 RECOURSE = ("no_recourse", "undecided", "plan_unproven")
 
 Cells = dict[Group, tuple[str, str]]
@@ -24,6 +25,7 @@ Cells = dict[Group, tuple[str, str]]
 
 class Hidden(NamedTuple):
     groups: set[Group]
+    unread: set[Group]
     approvals: set[Group]
     recourse: set[Group]
 
@@ -40,7 +42,7 @@ class Shared(NamedTuple):
 def shareable(summary: Summary, hide_below: int) -> Shared:
     layer = _Layer(summary, hide_below)
     whole = layer.hidden(WHOLE_GROUP, set())
-    hidden = Hidden(whole, layer.hidden(APPROVALS, whole), layer.hidden(RECOURSE, whole))
+    hidden = Hidden(whole, *(layer.hidden(own, whole) for own in (UNREAD, APPROVALS, RECOURSE)))
     if any(layer.is_small(OVERALL, name) for name in WHOLE_GROUP):
         hidden.groups.update(map(group_of, summary.tables["groups"].iter_rows(named=True)))
     tables = {name: _shown(name, summary, hidden, hide_below) for name in summary.tables}
@@ -133,12 +135,19 @@ def _line(table: str, line: Line, summary: Summary, hidden: Hidden) -> Line | No
         return None
     if metric is None:
         return None if table != "reasons" and involved & hidden.recourse else line
-    unsized = line | {key: None for key in ("people", "reference_people") if key in line}
     among = summary.metrics[metric]["among"] if metric in summary.metrics else None
-    if among == "people" or metric in ("people", *APPROVALS):
-        return None if involved & hidden.approvals else line
-    if among == "plan_found":
-        return unsized if involved & hidden.recourse else line
-    if metric != "refused" and involved & hidden.recourse:
+    if involved & _given_away_by(metric, among, hidden):
         return None
-    return unsized if among is None and involved & hidden.approvals else line
+    sizeless = {None: hidden.unread | hidden.approvals, "plan_found": hidden.recourse}
+    if involved & sizeless.get(among, set()):
+        return line | {key: None for key in ("people", "reference_people") if key in line}
+    return line
+
+
+def _given_away_by(metric: str, among: str | None, hidden: Hidden) -> set[Group]:
+    """The groups for which this figure would lead to a hidden count."""
+    if metric in ("people", *UNREAD):
+        return hidden.unread | hidden.approvals
+    if among == "people" or metric in APPROVALS:
+        return hidden.approvals
+    return set() if among == "plan_found" or metric == "refused" else hidden.recourse
