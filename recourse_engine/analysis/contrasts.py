@@ -25,6 +25,8 @@ def contrast(first: Estimate | Values, second: Estimate | Values) -> Contrast:
     if isinstance(first, Values) or isinstance(second, Values):
         assert isinstance(first, Values) and isinstance(second, Values)
         distance = _curve_distance(first, second)
+        # Kolmogorov's band holds at all budgets at once, so also where the curves lie furthest
+        # apart in this direction.
         room = float(special.kolmogi(0.05)) / math.sqrt(_joint_size(first, second))
         return Contrast(distance, max(distance - room, -1.0), min(distance + room, 1.0))
     a, b, of_a, of_b = first.value, second.value, first.bounds(Z95), second.bounds(Z95)

@@ -1,0 +1,149 @@
+"""The page in a real browser, the PDF and the workbook."""
+
+import os
+import shutil
+import zipfile
+
+import numpy as np
+import openpyxl
+import polars as pl
+import pytest
+from playwright.sync_api import sync_playwright
+from pypdf import PdfReader
+from scipy.optimize import linprog
+
+from lender import FEATURES, Lender, applicants
+from recourse_engine import run_audit
+from recourse_engine.analysis.groups import Group
+from recourse_engine.pipeline.stored import StoredRun
+from recourse_engine.pipeline.summarising import load_shareable
+
+MARKUP = ["<i>c", "=1+1", "#let", "$x^2$"]
+TITLE = "</title><script>console.error(1)</script> *audit*"
+
+
+@pytest.fixture(scope="module")
+def run(ebm, tmp_path_factory):
+    data = applicants(1200).with_columns(region=pl.Series(MARKUP * 300))
+    lender = Lender(tmp_path_factory.mktemp("markup"), ebm, data)
+    features = FEATURES | {"debt": FEATURES["debt"] | {"label": "<b>@debt", "unit": "_%"}}
+    audit = lender.audit(report={"title": TITLE}, features=features)
+    return run_audit(audit, out=lender.folder / "run", workers=1)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium")
+    if chromium is None and "CI" not in os.environ:
+        pytest.skip("Install Debian's chromium to run this test.")
+    assert chromium, "CI needs Debian's chromium"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.mark.parametrize("width", [1200, 360])
+def test_the_page_needs_no_other_file_and_fits_the_screen(run, browser, width):
+    page, requests, errors = browser.new_page(viewport={"width": width, "height": 800}), [], []
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("console", lambda message: errors.append(message.text))
+    page.on("pageerror", errors.append)
+    page.goto(run.report.as_uri(), wait_until="networkidle")
+    assert requests == [run.report.as_uri()] and errors == []
+    charts = page.locator("figure svg:visible").all()
+    assert len(charts) >= 6 and all(chart.bounding_box()["height"] > 50 for chart in charts)
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert page.title() == TITLE and page.locator("script, i").count() == 0
+    in_charts = "\n".join(page.locator("svg text").all_text_contents())
+    for text in (*MARKUP, "<b>@debt"):
+        assert text in page.inner_text("body") and text in in_charts
+
+
+def pdf_text(run):
+    return "\n".join(page.extract_text() for page in PdfReader(run.folder / "report.pdf").pages)
+
+
+def test_users_text_stays_text_in_the_pdf(run):
+    text = pdf_text(run)
+    assert [own for own in (*MARKUP, "<b>@debt", "*audit*") if own not in text] == []
+
+
+def test_users_text_stays_text_in_the_workbook_and_its_figures_are_the_summarys(run):
+    book = openpyxl.load_workbook(run.folder / "report.xlsx")
+    cells = [cell for sheet in book for row in sheet.iter_rows() for cell in row]
+    assert set(MARKUP) <= {cell.value for cell in cells}
+    assert [cell.value for cell in cells if cell.data_type == "f"] == []
+    mean = run.table("groups").filter(group="=1+1", metric="mean_cost")["value"].item()
+    assert any(cell.value == pytest.approx(mean, rel=1e-12) for cell in cells)
+
+
+def test_no_report_holds_an_id(run):
+    with zipfile.ZipFile(run.folder / "report.xlsx") as book:
+        sheets = b"".join(map(book.read, book.namelist())).decode()
+    for text in (run.report.read_text(), pdf_text(run), sheets):
+        assert "female" in text and "A000" not in text
+
+
+def test_the_report_opens_with_findings_and_states_its_limits(run):
+    page = run.report.read_text()
+    order = ["Findings", "Groups", "Features", "Rules", "Method", "Limits", "Provenance"]
+    places = [page.index(f">{heading}", page.index("<h2")) for heading in order]
+    assert places == sorted(places)
+    assert "for female (sex) than for male" in page[: places[1]]
+    for limit in ("no legal verdict", "not what causes repayment", "not adverse-action reasons"):
+        assert limit in page
+
+
+def shared_for(lender, **settings):
+    run = run_audit(lender.audit(**settings), out=lender.folder / "run", workers=1)
+    return run, load_shareable(StoredRun.finished(run.folder)).summary
+
+
+def possible_range(run, shown, group, count):
+    """The least and most that a cell's count can be, given every count that is shown."""
+    statuses = ["approved", "plan_found", "no_recourse", "invalid"]
+    sums = {"people": statuses, "refused": statuses[1:3]} | {name: [name] for name in statuses}
+    cells = run.table("groups").filter(attribute="sex × region")["group"].unique().sort()
+    unknowns = [(cell, status) for cell in cells for status in statuses]
+
+    def mask(label, name):
+        inside = [label in ("(all)", cell, *cell.split(" × ")) for cell, _ in unknowns]
+        return np.array(inside) & np.isin([status for _, status in unknowns], sums[name])
+
+    known = {(g.label, name): x["value"] for (g, name), x in shown.figures.items() if name in sums}
+    equations = {"A_eq": [mask(*key) for key in known], "b_eq": list(known.values())}
+    return [abs(linprog(side * mask(group, count), **equations).fun) for side in (1, -1)]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_hidden_count_cannot_be_worked_out_from_the_totals(lender, seed):
+    shares = [0.4, 0.3, 0.25, 0.045, 0.005]
+    region = np.random.default_rng(seed).choice(["n", "s", "e", "w", "rare"], 600, p=shares)
+    lender.save(lender.data.with_columns(region=region))
+    run, shown = shared_for(lender, what_if={"dependence": False})
+    counts = ["people", "approved", "refused", "plan_found", "no_recourse"]
+    small = run.table("groups").filter(
+        pl.col("metric").is_in(counts), pl.col("value").is_between(1, 4)
+    )
+    assert len(small) > 3 and (Group("sex", "female"), "mean_cost") in shown.figures
+    for attribute, group, count in small.select("attribute", "group", "metric").rows():
+        assert (Group(attribute, group), count) not in shown.figures
+        least, most = possible_range(run, shown, group, count)
+        assert most - least >= 1
+
+
+def test_one_invalid_row_hides_no_rate(lender):
+    debt = lender.data["debt"].cast(pl.String).scatter(0, "unreadable")
+    lender.save(lender.data.with_columns(debt))
+    run, shown = shared_for(lender, groups={"columns": ["sex"]})
+    for group in (Group("sex", "female"), Group("sex", "male")):
+        assert (group, "approval_rate") in shown.figures
+        assert (group, "invalid") not in shown.figures and (group, "people") not in shown.figures
+        assert shown.figures[group, "approved"]["people"] is None
+    assert shown.counts["invalid"] == 1 and len(shown.findings) == len(run.summary["findings"])
+
+
+def test_hiding_and_testing_small_groups_are_two_settings(lender):
+    lender.save(lender.data.with_columns(lender.data["region"].scatter(range(3), "rare")))
+    run, _ = shared_for(lender, report={"hide_below": 0})
+    assert "rare" in run.report.read_text()
+    assert set(run.table("gaps").filter(group="rare")["verdict"]) == {"too_few"}
