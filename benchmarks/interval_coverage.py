@@ -11,6 +11,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
+from numpy.random import Generator
 
 from recourse_engine import open_run
 from recourse_engine.analysis import gaps
@@ -18,7 +19,7 @@ from recourse_engine.analysis.comparison import compare_groups
 from recourse_engine.analysis.contrasts import contrast
 from recourse_engine.analysis.estimates import Z95, Values
 from recourse_engine.analysis.groups import Attribute, groupings
-from recourse_engine.analysis.metrics import metrics_of
+from recourse_engine.analysis.metrics import Metric, metrics_of
 from recourse_engine.analysis.outcomes import Outcomes, Sample
 from recourse_engine.analysis.settings import StatisticsSettings
 from recourse_engine.solve.status import Status
@@ -30,14 +31,14 @@ POPULATION = 200_000
 REFERENCE_IS_LARGER_BY = 3
 
 
-def outcomes_of(costs, changes):
+def outcomes_of(costs: np.ndarray, changes: np.ndarray) -> Outcomes:
     """An infinite cost stands for no recourse."""
     found = np.isfinite(costs)
     status = np.where(found, Status.optimal, Status.infeasible).astype(np.uint8)
     return Outcomes(status, np.where(found, costs, np.nan), costs, changes * found)
 
 
-def made_up(rng, tied):
+def made_up(rng: Generator, tied: bool) -> Outcomes:
     """Log-normal costs, and a tenth with no recourse. Tied costs are multiples of a half."""
     costs = rng.lognormal(0.7, 0.8, POPULATION)
     costs = np.ceil(costs * 2) / 2 if tied else costs
@@ -45,36 +46,38 @@ def made_up(rng, tied):
     return outcomes_of(costs, 1 + rng.poisson(1, POPULATION))
 
 
-def of_run(folder):
+def of_run(folder: Path) -> Outcomes:
     run = open_run(folder)
     rows = run.table("outcomes").to_pandas().query("status in ['optimal', 'infeasible']")
     changes = np.bincount(run.table("changes").filter(plan=0)["row"], minlength=rows.row.max() + 1)
     return outcomes_of(rows.cost.fillna(np.inf).to_numpy(), changes[rows.row])
 
 
-def dearer(population, factor):
+def dearer(population: Outcomes, factor: float | np.ndarray) -> Outcomes:
     return population._replace(cost=population.cost * factor)
 
 
-def estimates(population, people):
+def estimates(population: Outcomes, people: np.ndarray) -> dict:
     readings = gaps.read(METRICS, Sample(population, people, None))
     return {name: reading.known for name, reading in readings.items()}
 
 
-def kind_of(metric):
+def kind_of(metric: Metric) -> str:
     if metric.name == "curve_distance":
         return "curve distance"
     return "rate" if metric.kind == "rate" else "mean" if "mean" in metric.name else "quantile"
 
 
-def widest_gaps(first, second):
+def widest_gaps(first: Values, second: Values) -> tuple[float, float]:
     """Downwards and upwards. A distance's interval is for the direction that the sample shows."""
     budgets = np.union1d(first.ascending, second.ascending)
-    apart = first.weight_up_to(budgets) / first.people - second.weight_up_to(budgets) / second.people
+    apart = (
+        first.weight_up_to(budgets) / first.people - second.weight_up_to(budgets) / second.people
+    )
     return apart.min(), apart.max()
 
 
-def coverage(population, size, trials, rng):
+def coverage(population: Outcomes, size: int, trials: int, rng: Generator) -> dict:
     """By (kind of metric, figure), the share of intervals that hold the truth."""
     everyone = np.arange(len(population.status))
     sides = ((dearer(population, 1.2), size), (population, REFERENCE_IS_LARGER_BY * size))
@@ -97,7 +100,7 @@ def coverage(population, size, trials, rng):
     return {key: float(np.mean(hits)) for key, hits in sorted(held.items())}
 
 
-def findings(population, size, rng, planted=1.0):
+def findings(population: Outcomes, size: int, rng: Generator, planted: float = 1.0) -> list[dict]:
     """Audits people who are split at random by two attributes, some of whose groups are small."""
     drawn = population.take(rng.integers(len(population.status), size=size))
     attributes = [
@@ -109,17 +112,19 @@ def findings(population, size, rng, planted=1.0):
     return [gap for gap in compared.gaps if gap["flagged"]]
 
 
-def false_alarms(population, size, audits, rng):
+def false_alarms(population: Outcomes, size: int, audits: int, rng: Generator) -> float:
     return float(np.mean([bool(findings(population, size, rng)) for _ in range(audits)]))
 
 
-def power(population, size, audits, rng, planted=1.3):
+def power(
+    population: Outcomes, size: int, audits: int, rng: Generator, planted: float = 1.3
+) -> float:
     """The share of audits that flag the group whose costs were raised."""
     found = (findings(population, size, rng, planted) for _ in range(audits))
     return float(np.mean([any(gap["attribute"] == "first" for gap in own) for own in found]))
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=10_000)
     parser.add_argument("--run", type=Path)

@@ -1,4 +1,4 @@
-"""Tries every allowed raw value through the EBM's own `predict`. Shares no code with the product."""
+"""Tries every allowed raw value through the EBM's own `predict`, with no code of the product."""
 
 from decimal import Decimal
 

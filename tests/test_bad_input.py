@@ -135,7 +135,10 @@ def model_of(cuts, terms):
     [
         (model_of([[1]] * (limits.FEATURES + 1), [[0]]), "features"),
         (model_of([[limits.BINS + 1]], [[0]]), "bins"),
-        (model_of([[1, 3000, 1]] * 3 + [[1, 1]], [[0, 3], [1, 3], [2, 3], [0, 1, 2]]), "table cells"),
+        (
+            model_of([[1, 3000, 1]] * 3 + [[1, 1]], [[0, 3], [1, 3], [2, 3], [0, 1, 2]]),
+            "table cells",
+        ),
         (None, "bytes in the model file"),
     ],
 )

@@ -28,7 +28,12 @@ def test_each_features_part_in_the_plans(finished):
         "cost_share": income["cost"].sum() / women["cost"].sum(),
     }
     assert {key: figures[key] for key in expected} == pytest.approx(expected)
-    assert line(finished, "features", feature="home")["usual_level"] == "own"
+
+
+def test_the_level_that_plans_usually_move_to(lender):
+    run = run_audit(lender.audit(features={"home": {}}), out=lender.folder / "run", workers=1)
+    usual = run.table("changes")["new_level"].mode().item()
+    assert run.table("features").filter(group="(all)")["usual_level"].item() == usual
 
 
 def test_dependence_equals_an_audit_with_the_feature_fixed(finished, lender):
@@ -50,8 +55,14 @@ def test_a_scenario_equals_an_audit_under_its_rules(finished, lender):
     verdicts = finished.table("sensitivity")
     assert len(verdicts) == 2 * finished.table("gaps")["flagged"].sum()
     assert set(verdicts.filter(metric="approval_rate")["verdict"]) == {"unaffected"}
-    in_other_units = verdicts.filter(metric="within_budget_1", scenario="ranks")
-    assert set(in_other_units["verdict"]) == {"not_comparable"}
+
+
+def test_a_budget_means_nothing_under_another_cost(lender):
+    lender.save(applicants(4000))
+    ranks = {"ranks": {"cost": {"measure": "percentile"}}}
+    audit = lender.audit(scenarios=ranks, statistics={"budgets": [1.5]})
+    verdicts = run_audit(audit, out=lender.folder / "run", workers=1).table("sensitivity")
+    assert set(verdicts.filter(metric="within_budget_1.5")["verdict"]) == {"not_comparable"}
 
 
 def test_the_parts_of_a_gap_add_up_to_it(finished):

@@ -119,7 +119,9 @@ def test_an_ambiguous_csv_gets_a_message_with_the_cause(lender, save, cause):
 
 def test_a_line_with_a_stray_separator_is_invalid_and_not_shifted(lender):
     (lender.folder / "data.csv").write_text(lender.data.write_csv().replace("A000002", "A0,2"))
-    assert lender.solve(data="data.csv").outcomes["status"].eq("invalid").arg_true().to_list() == [2]
+    assert lender.solve(data="data.csv").outcomes["status"].eq("invalid").arg_true().to_list() == [
+        2
+    ]
 
 
 def test_a_parquet_file_that_was_cut_short_is_named(lender):

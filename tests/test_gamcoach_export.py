@@ -55,7 +55,10 @@ def test_the_export_scores_as_the_model_does(loans, resort, tmp_path):
 
 def test_the_export_has_the_pages_format(loans):
     ebm, data = loans
-    wording = {"feature_info": {"debt": ["Debt", ""]}, "feature_level_info": {"term": {1: ["Y", ""]}}}
+    wording = {
+        "feature_info": {"debt": ["Debt", ""]},
+        "feature_level_info": {"term": {1: ["Y", ""]}},
+    }
     export = get_model_data(ebm, data, INFO, **wording)
     income, term, debt, pair, _ = export["features"]
     assert debt["binEdge"] == [0, *ebm.bins_[2][0], 49] and len(income["histCount"]) == 200

@@ -62,7 +62,9 @@ def test_level_keys_of_an_old_interpret_are_not_scored_as_unknown(tmp_path):
     data = pd.DataFrame({"flag": ["False", "True"] * 50})
     ebm = ExplainableBoostingClassifier(**QUICK).fit(data, [0, 1] * 50)
     pl.DataFrame({"flag": [False, True]}).write_parquet(tmp_path / "data.parquet")
-    audit = write_audit(tmp_path / "a.toml", {"data": "data.parquet", "decision": {"favourable": 1}})
+    audit = write_audit(
+        tmp_path / "a.toml", {"data": "data.parquet", "decision": {"favourable": 1}}
+    )
     with pytest.raises(InputError, match=r"before 0\.7\.7"):
         Solved(audit, tmp_path / "run", ebm)
 

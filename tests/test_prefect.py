@@ -29,9 +29,12 @@ def free_port():
 
 @contextmanager
 def running(arguments, env, log):
-    with log.open("a") as file, subprocess.Popen(
-        list(map(str, arguments)), env=env, stdout=file, stderr=file, cwd=log.parent
-    ) as process:
+    with (
+        log.open("a") as file,
+        subprocess.Popen(
+            list(map(str, arguments)), env=env, stdout=file, stderr=file, cwd=log.parent
+        ) as process,
+    ):
         try:
             yield process
         finally:
@@ -116,12 +119,16 @@ def test_a_deployment_audits_the_days_data_and_compares_it_with_the_last(server,
     prefect(env, "work-pool", "create", "audits", "--type", "process")
     prefect(env, "--no-prompt", "deploy", "--all", "--prefect-file", file, cwd=marked)
     prefect(env, "deployment", "run", "recourse-audit/nightly")
-    (marked / "worker.log").write_text(prefect(env, "worker", "start", "-p", "audits", "--run-once"))
+    (marked / "worker.log").write_text(
+        prefect(env, "worker", "start", "-p", "audits", "--run-once")
+    )
     _, newest = sorted((marked / "reports" / "nightly").iterdir())
     assert differing_tables(newest, marked / "direct") == []
     assert "Old plans under the new model" in (newest / "comparison.txt").read_text()
     keys = {artifact["key"] for artifact in ask(env, "artifacts/filter")}
-    assert keys == {f"recourse-audit-{x}" for x in ("progress", "summary", "findings", "comparison")}
+    assert keys == {
+        f"recourse-audit-{x}" for x in ("progress", "summary", "findings", "comparison")
+    }
     wanted = {"event": {"name": ["recourse-audit.finding"]}}
     wanted["resource"] = {"id": [f"recourse-audit.run.{newest.name}"]}
     events = wait_for(lambda: ask(env, "events/filter", filter=wanted)["events"])

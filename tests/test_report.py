@@ -114,9 +114,10 @@ def possible_range(run, shown, group, count):
     return [abs(linprog(side * mask(group, count), **equations).fun) for side in (1, -1)]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(6))
 def test_a_hidden_count_cannot_be_worked_out_from_the_totals(lender, seed):
     shares = [0.4, 0.3, 0.25, 0.045, 0.005]
+    # Seed 0 is also the one that drew the sexes, which leaves most cells empty.
     region = np.random.default_rng(seed).choice(["n", "s", "e", "w", "rare"], 600, p=shares)
     lender.save(lender.data.with_columns(region=region))
     run, shown = shared_for(lender, what_if={"dependence": False})
@@ -128,7 +129,7 @@ def test_a_hidden_count_cannot_be_worked_out_from_the_totals(lender, seed):
     for attribute, group, count in small.select("attribute", "group", "metric").rows():
         assert (Group(attribute, group), count) not in shown.figures
         least, most = possible_range(run, shown, group, count)
-        assert most - least >= 1
+        assert least < 5 <= round(most)
 
 
 def test_one_invalid_row_hides_no_rate(lender):

@@ -132,7 +132,7 @@ def test_repeating_a_finished_run_solves_nothing(finished, cli):
 def test_workers_and_help_import_nothing_slow():
     def loaded(module):
         script = f"import sys, {module}; print(*sys.modules)"
-        
+
         return set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
 
     assert not loaded("recourse_engine.pipeline.stages") & {"prefect", "interpret", "matplotlib"}

@@ -1,6 +1,7 @@
 """The metrics on cases small enough to work by hand, and the intervals by simulation."""
 
 import math
+from itertools import chain
 
 import numpy as np
 import pytest
@@ -33,7 +34,7 @@ class Compared:
     """Takes each group's people. The group `missing` holds those with no value."""
 
     def __init__(self, groups, probabilities=None, reference=None, **settings):
-        outcomes = Outcomes(*map(np.array, zip(*sum(groups.values(), []), strict=True)))
+        outcomes = Outcomes(*map(np.array, zip(*chain(*groups.values()), strict=True)))
         labels = (*(label for label in groups if label != "missing"), "missing")
         values = np.repeat(list(map(labels.index, groups)), list(map(len, groups.values())))
         values = values.astype(np.uint8) if probabilities is None else np.array(probabilities)

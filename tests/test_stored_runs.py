@@ -25,7 +25,9 @@ def edit(folder, name, change, hide=True):
         (folder / "manifest.json").write_text(json.dumps(manifest))
 
 
-def test_a_moved_run_verifies_reports_and_explains_without_its_inputs(lender, cli, tmp_path_factory):
+def test_a_moved_run_verifies_reports_and_explains_without_its_inputs(
+    lender, cli, tmp_path_factory
+):
     run = run_audit(lender.audit(), out=lender.folder / "run")
     moved = shutil.move(run.folder, tmp_path_factory.mktemp("archive"))
     for name in ("model.json", "data.parquet", "audit.toml"):

@@ -5,7 +5,9 @@ every figure that would give it away. Further groups are hidden in the same laye
 subtraction from a total leads back to it.
 """
 
+import math
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import polars as pl
@@ -13,14 +15,12 @@ import polars as pl
 from recourse_engine.analysis.comparison import Line
 from recourse_engine.analysis.groups import OVERALL, Group
 from recourse_engine.analysis.summary import Summary, group_of
+from recourse_engine.report.cover import END, START, Count, Network
 
 WHOLE_GROUP = ("people", "refused", "plan_found")
 UNREAD = ("invalid",)
 APPROVALS = ("approved",)
 RECOURSE = ("no_recourse", "undecided", "plan_unproven")
-
-Cells = dict[Group, tuple[str, str]]
-"""The groups of one table, each with its row and column. One attribute is one column."""
 
 
 class Hidden(NamedTuple):
@@ -68,40 +68,41 @@ class _Layer(NamedTuple):
     def hidden(self, counts: tuple[str, ...], already: set[Group]) -> set[Group]:
         hidden = set(already)
         for split in self.summary.attributes:  # single attributes come before intersections
-            name, parts = split["attribute"], split["parts"]
-            levels = {Group(name, label): own for label, own in split["groups"].items()}
-            # A hidden total would be the sum of its cells, so they are hidden too.
-            hidden |= {g for g, own in levels.items() if hidden & {*map(Group, parts, own)}}
-            ways = [{group: (own[0], "".join(own[1:])) for group, own in levels.items()}]
-            if len(parts) == 2:
-                ways.append({group: (own[1], own[0]) for group, own in levels.items()})
-            covers = [self._cover(cells, counts, hidden) for cells in ways]
-            hidden |= min(covers, key=lambda cover: sum(self.size(g, "people") for g in cover))
+            self._hide_cells_of_hidden_totals(hidden, split)
+            for name in counts:
+                network = Network(self._counts(split, name, already))
+                for group in map(partial(Group, split["attribute"]), split["groups"]):
+                    if self.is_small(group, name):
+                        network.cover(group, self.hide_below, hidden)
+        for split in self.summary.attributes:  # a cover may have hidden more totals
+            self._hide_cells_of_hidden_totals(hidden, split)
         return hidden
 
-    def _cover(self, cells: Cells, counts: tuple[str, ...], hidden: set[Group]) -> set[Group]:
-        """Whole rows, such that each small cell shares its column's remainder with another row.
+    @staticmethod
+    def _hide_cells_of_hidden_totals(hidden: set[Group], split: Line) -> None:
+        """A hidden total would be the sum of its cells."""
+        for label, levels in split["groups"].items():
+            if not hidden.isdisjoint(map(Group, split["parts"], levels)):
+                hidden.add(Group(split["attribute"], label))
 
-        Then people can be traded between two hidden rows without changing any total.
-        """
-        small = [(g, name) for g in cells for name in counts if self.is_small(g, name)]
-        if len({column for _, column in cells.values()}) > 1:
-            small = [(group, name) for group, name in small if group not in hidden]
-        rows = {cells[group][0] for group, _ in small}
-        for group, name in small:
-            column = [g for g in cells if cells[g][1] == cells[group][1]]
-            for other in sorted(column, key=lambda g: (g not in hidden, self.size(g, "people"), g)):
-                if (
-                    sum(self.size(g, name) for g in column if cells[g][0] in rows)
-                    >= self.hide_below
-                ):
-                    break
-                if self.size(other, name) or self._total(column, name) < self.hide_below:
-                    rows.add(cells[other][0])
-        return {group for group, (row, _) in cells.items() if row in rows}
-
-    def _total(self, groups: list[Group], name: str) -> float:
-        return sum(self.size(group, name) for group in groups)
+    def _counts(self, split: Line, name: str, wholly_hidden: set[Group]) -> dict[Group, Count]:
+        ends: dict[Group, tuple[Group, Group]] = {}
+        for label, levels in split["groups"].items():
+            cell = Group(split["attribute"], label)
+            if len(levels) == 1:
+                ends[cell] = (START, END)
+            else:
+                row, column = map(Group, split["parts"], levels)
+                ends |= {row: (START, row), cell: (row, column), column: (column, END)}
+        counts = {}
+        for group, (tail, head) in ends.items():
+            # The number refused stays shown, so these counts grow at the expense of plans.
+            limited = name in RECOURSE and group not in wholly_hidden
+            room = self.size(group, "plan_found") if limited else math.inf
+            counts[group] = Count(
+                tail, head, self.size(group, name), room, self.size(group, "people")
+            )
+        return counts
 
 
 def _without_names(split: Line, hidden: set[Group]) -> Line:
