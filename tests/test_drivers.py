@@ -60,9 +60,9 @@ def test_a_scenario_equals_an_audit_under_its_rules(finished, lender):
 def test_a_budget_means_nothing_under_another_cost(lender):
     lender.save(applicants(4000))
     ranks = {"ranks": {"cost": {"measure": "percentile"}}}
-    audit = lender.audit(scenarios=ranks, statistics={"budgets": [1.5]})
+    audit = lender.audit(scenarios=ranks, statistics={"budgets": [5]})
     verdicts = run_audit(audit, out=lender.folder / "run", workers=1).table("sensitivity")
-    assert set(verdicts.filter(metric="within_budget_1.5")["verdict"]) == {"not_comparable"}
+    assert set(verdicts.filter(metric="within_budget_5")["verdict"]) == {"not_comparable"}
 
 
 def test_the_parts_of_a_gap_add_up_to_it(finished):

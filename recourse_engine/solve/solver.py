@@ -64,7 +64,7 @@ class Solver:
         batch = make_batch(self.model, self.policy, people[active])
         changes = [solution.changes]
         for plan in range(self.policy.count):
-            answers = self._answer(batch, self.goal)
+            answers = self.answer(batch, self.goal)
             new, costs = self._checked_plans(people[active], batch, answers)
             kept = _record(solution, active, plan, answers.results, costs.sum(axis=1))
             changes.append(self._changes(active[kept], plan, people, new[kept], costs[kept]))
@@ -90,7 +90,7 @@ class Solver:
         while abs(beyond - reached) > max(1e-6 * goal.score_span, 4 * goal.rounding):
             middle = (reached + beyond) / 2
             trial = goal._replace(low=middle) if rises else goal._replace(high=middle)
-            answers = self._answer(batch, trial)
+            answers = self.answer(batch, trial)
             if answers.results["cost"][0] < np.inf:
                 reached = float(self.model.score(self._after(people, batch, answers))[0])
             else:
@@ -109,7 +109,7 @@ class Solver:
                 nobody = batch.take(slice(0))
                 search(self.tables, self.goal, nobody, self._work, blank_answers(nobody))
 
-    def _answer(self, batch: Batch, goal: Goal) -> Answers:
+    def answer(self, batch: Batch, goal: Goal) -> Answers:
         solve = search
         if self.method == "milp":
             from recourse_engine.solve.milp import solve_milp as solve  # slow to import
