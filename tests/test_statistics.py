@@ -148,6 +148,7 @@ def test_a_gap_that_undecided_people_could_close_is_no_finding(rest, verdict):
         (1000, 0.7, {}, "flagged"),
         (20_000, 0.78, {}, "small"),
         (20_000, 0.78, {"min_rate_gap": 0.01}, "flagged"),
+        (2000, 0.755, {}, "borderline"),
         (40, 0.7, {}, "unclear"),
         (20, 0.0, {}, "too_few"),
         (20, 0.0, {"min_group_size": 10}, "flagged"),

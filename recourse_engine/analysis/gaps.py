@@ -75,10 +75,12 @@ def compare(own: Reading, reference: Reading, settings: StatisticsSettings) -> G
 def verdict(gap: Gap, metric: Metric, adjusted_p: float, settings: StatisticsSettings) -> str:
     if math.isnan(gap.p_value):
         return "too_few"
-    if adjusted_p <= settings.significance and is_material(gap.cautious, metric, settings):
+    significant = adjusted_p <= settings.significance
+    if significant and is_material(gap.cautious, metric, settings):
         return "flagged"
-    could_be = (could_be_material(gap.shown, metric, settings, above) for above in (True, False))
-    return "unclear" if any(could_be) else "small"
+    if not any(could_be_material(gap.shown, metric, settings, above) for above in (True, False)):
+        return "small"
+    return "borderline" if significant else "unclear"
 
 
 def is_material(gap: Contrast, metric: Metric, settings: StatisticsSettings) -> bool:

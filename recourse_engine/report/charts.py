@@ -48,6 +48,7 @@ class Panel(NamedTuple):
     title: str
     points: Sequence[Point | None]
     is_share: bool = False
+    blank: str = ""  # written where a point is None
 
 
 class Curve(NamedTuple):
@@ -90,6 +91,9 @@ def _draw_panel(axes: Axes, panel: Panel, bars: bool) -> None:
     for mark, (shape, colour) in MARKS.items() if not bars else ():
         own = {at: p.value or 0.0 for at, p in drawn.items() if p.mark == mark}
         axes.plot(list(own.values()), list(own), shape, color=colour, markersize=5.5, clip_on=False)
+    for at in (at for at, point in enumerate(panel.points) if point is None and panel.blank):
+        place = axes.get_yaxis_transform()
+        axes.text(0.02, at, panel.blank, transform=place, va="center", color=GREY, style="italic")
     axes.set_xlim(low - room * (low < 0), high + room if high > low else 1)
     axes.set_title(panel.title, loc="left", y=1)
     axes.tick_params(axis="y", length=0)

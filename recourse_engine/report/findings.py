@@ -1,5 +1,6 @@
 """Findings in plain sentences, and the opening of the report."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 
@@ -12,10 +13,11 @@ from recourse_engine.report.disclosure import Shared
 from recourse_engine.report.document import Block, Bullets, Heading, Paragraph, Table
 
 LEADING_METRICS = ("recourse_rate", "mean_cost", "approval_rate", "median_cost")
-GROUPS_IN_SENTENCES, SENTENCES_A_GROUP = 8, 3
+GROUPS_IN_SENTENCES, SENTENCES_A_GROUP, SENTENCES_AN_INTERSECTION = 12, 3, 1
 AMONG = {"people": "people", "refused": "refused people", "plan_found": "people with a plan"}
 VERDICTS = {
     "flagged": "finding",
+    "borderline": "real, but borderline",
     "unclear": "can't tell",
     "small": "no material gap",
     "too_few": "too few people",
@@ -46,6 +48,8 @@ def gap_size(summary: Summary, gap: Line) -> tuple[str, str]:
         return size, words.span(gap["low"], gap["high"], words.points)
     if gap["ratio"] is None:
         return words.ABSENT, ""
+    if math.isinf(gap["difference"]):
+        return f"beyond reach for {'this group' if gap['difference'] > 0 else 'the other'}", ""
     size = f"{words.number(gap['ratio'])} times"
     return size, words.span(gap["ratio_low"], gap["ratio_high"], words.number)
 
@@ -61,7 +65,8 @@ def finding_sentence(summary: Summary, gap: Line) -> str:
     if (own, metric) in summary.figures:
         values = _both(summary, pair, metric, formatter(summary, metric))
         size = f"a gap of {size}" if is_rate else f"a ratio of {words.number(gap['ratio'])}"
-        claim = f"The {summary.metrics[metric]['words']} is {comparison}: {values}, {size}"
+        claim = f"The {summary.metrics[metric]['words']} is {comparison}: {values}"
+        claim += f", {size}" if interval else ""
     else:
         claim = (
             f"The share who can win approval within a budget is {comparison}: "
@@ -73,7 +78,7 @@ def finding_sentence(summary: Summary, gap: Line) -> str:
         people = (
             f"those with a plan among {_both(summary, pair, 'refused', words.count, 'and')} refused"
         )
-    sentence = f"{claim} (95% interval {interval}; {people})."
+    sentence = f"{claim} ({f'95% interval {interval}; ' if interval else ''}{people})."
     return sentence if is_rate else f"{sentence} {_no_recourse(summary, pair)}"
 
 
@@ -153,20 +158,22 @@ def findings_section(shared: Shared, context: Context) -> Iterator[Block]:
         "measures, and passes no legal verdict.",
         "note",
     )
+    yield from _findings_in_sentences(summary)
+
+
+def _findings_in_sentences(summary: Summary) -> Iterator[Block]:
     by_group = findings_by_group(summary)
+    single = {split["attribute"] for split in summary.attributes if len(split["parts"]) == 1}
     for group, gaps in list(by_group.items())[:GROUPS_IN_SENTENCES]:
-        yield Heading(f"{group_name(group)} against {gaps[0]['reference']}", 4)
-        lines = [_with_scenarios(summary, gap) for gap in gaps[:SENTENCES_A_GROUP]]
-        if others := len(gaps[SENTENCES_A_GROUP:]):
-            lines.append(
-                f"The appendix has {words.counted(others, 'more finding')} for this group."
-            )
-        yield Bullets(lines)
+        count = words.counted(len(gaps), "finding")
+        yield Heading(f"{group_name(group)} against {gaps[0]['reference']}: {count}", 4)
+        most = SENTENCES_A_GROUP if group.attribute in single else SENTENCES_AN_INTERSECTION
+        yield Bullets([_with_scenarios(summary, gap) for gap in gaps[:most]])
     if rest := [group_name(group) for group in list(by_group)[GROUPS_IN_SENTENCES:]]:
         yield Heading("Other groups with findings", 4)
         yield Paragraph(f"{'; '.join(rest)}.")
     if by_group:
-        yield Paragraph("The appendix gives every finding with its size and interval.", "note")
+        yield Paragraph("These are each group's main findings. The appendix has them all.", "note")
 
 
 COST_IN_SHORT = {
@@ -186,7 +193,8 @@ def _tally_of_verdicts(shared: Shared) -> str:
         f"Of {words.counted(verdicts.total(), 'comparison')} between groups shown here, "
         f"{words.counted(verdicts['flagged'], 'is a finding', 'are findings')}"
         f"{f', in {groups}' if verdicts['flagged'] else ''}. A finding is a gap that is both large "
-        f"enough to matter and too large to put down to chance. In {verdicts['small']:,} there is "
+        f"enough to matter and too large to put down to chance. In {verdicts['borderline']:,} the "
+        f"gap is real but falls just short of that size, and in {verdicts['small']:,} there is "
         f"no material gap. In {verdicts['unclear']:,} the data can't tell, and "
         f"{verdicts['too_few']:,} had too few people to test: neither means that there is no gap."
     )

@@ -141,7 +141,9 @@ def _charts(summary: Summary, split: Line, groups: list[Group]) -> Iterator[Char
     if not (shown := [group for group in groups if group in ranked[:MOST_CHART_ROWS]]):
         return
     panels = [
-        charts.Panel("Recourse rate", [point(group, "recourse_rate") for group in shown], True),
+        charts.Panel(
+            "Recourse rate", [point(group, "recourse_rate") for group in shown], True, HIDDEN
+        ),
         charts.Panel("Mean cost of a plan", [point(group, "mean_cost") for group in shown]),
     ]
     yield Chart(

@@ -12,7 +12,7 @@ from recourse_engine.report.features import sample_sentence
 MOST_FILES = 6
 LIMITS = (
     "This report measures. It passes no legal verdict: a finding is not proof of unlawful "
-    "discrimination, and no finding is not proof of fairness.",
+    "discrimination, and having none is not proof of fairness.",
     "Plans describe the model, not what causes repayment. A person who follows one wins this "
     "model's approval, and may be no more likely to repay.",
     "Plans are not adverse-action reasons, and must not be given to applicants as such.",

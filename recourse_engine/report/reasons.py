@@ -58,7 +58,7 @@ def _gap(summary: Summary, group: Group, context: Context) -> Iterator[Block]:
             rows.append(["All other features", words.signed(_total(cost[PARTS_SHOWN:]))])
         rows.append(["The whole gap", words.signed(_total(cost))])
         caption = "The gap in mean cost among people with a plan, by feature"
-        yield Table(caption, ["Feature", f"{own} less {reference}"], rows)
+        yield Table(caption, ["Feature", f"{own} minus {reference}"], rows)
 
 
 def _largest(lines: list[Line], split: str) -> list[Line]:
