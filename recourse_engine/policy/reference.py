@@ -1,12 +1,12 @@
 """What the reference data says about one column: its scale, precision and shares."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from recourse_engine.policy.grid import Grid
-from recourse_engine.policy.rules import Percentiles
+from recourse_engine.policy.rules import Percentiles, Rule
 
 PERCENTILE_POINTS = 1001
 MOST_DECIMALS = 9
@@ -29,6 +29,8 @@ class Reference:
     column: Callable[[str], np.ndarray]
     """A feature's values, coded as in the matrix of people."""
     storage: Callable[[str], Storage] = lambda _: Storage()
+    resolved: dict[str, tuple[object, Rule]] = field(default_factory=dict)
+    """Each feature's first rule, with its settings. Most scenarios ask for the same again."""
 
 
 def median_deviation(values: np.ndarray) -> float:
@@ -38,7 +40,8 @@ def median_deviation(values: np.ndarray) -> float:
 def scale_of(ascending: np.ndarray) -> float:
     if len(ascending) == 0:
         return 1.0
-    deviations = np.abs(ascending - np.median(ascending))
+    middle = ascending[(len(ascending) - 1) // 2 : len(ascending) // 2 + 1]
+    deviations = np.abs(ascending - middle.mean())
     mean = float(deviations.mean())
     return float(np.median(deviations, overwrite_input=True)) or mean or 1.0
 

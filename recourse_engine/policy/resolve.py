@@ -49,10 +49,17 @@ def resolve_policy(
 def resolve_rule(
     feature: Feature, settings: FeatureSettings, measure: Measure, reference: Reference
 ) -> Rule:
+    known = reference.resolved.get(feature.name)
+    if known and known[0] == (settings, measure):
+        return known[1]
     column = reference.column(feature.name)
+    rule: Rule
     if feature.levels is None:
-        return _number_rule(feature, settings, measure, column, reference.storage(feature.name))
-    return _level_rule(feature, settings, measure, column)
+        rule = _number_rule(feature, settings, measure, column, reference.storage(feature.name))
+    else:
+        rule = _level_rule(feature, settings, measure, column)
+    reference.resolved.setdefault(feature.name, ((settings, measure), rule))
+    return rule
 
 
 def balancing_weight(rules: list[Rule], reference: Reference) -> float:
