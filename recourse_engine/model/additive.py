@@ -5,6 +5,7 @@ and a categorical one the index of its level, or the number of levels for a leve
 doesn't know. NaN is a missing value.
 """
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -54,8 +55,18 @@ class Term:
     """For each of its features, the table index of each cell."""
 
     def scores(self, cells: np.ndarray) -> np.ndarray:
-        axes = zip(self.features, self.bins, strict=True)
-        return self.table[tuple(bins[cells[:, feature]] for feature, bins in axes)]
+        places = self._offsets[0].take(cells[:, self.features[0]])
+        for feature, offsets in zip(self.features[1:], self._offsets[1:], strict=True):
+            places += offsets.take(cells[:, feature])
+        return self.table.take(places)
+
+    @cached_property
+    def _offsets(self) -> list[np.ndarray]:
+        """For each axis, each cell's part of an index into the flat table, which is quickest."""
+        shape = self.table.shape
+        return [
+            own.astype(np.intp) * math.prod(shape[at + 1 :]) for at, own in enumerate(self.bins)
+        ]
 
     def differs_from_previous(self, axis: int) -> np.ndarray:
         """For each cell but the first along an axis, whether some score changes on entering it."""
@@ -101,7 +112,7 @@ class Model:
         return self.features[self.index[name]]
 
     def cells(self, people: np.ndarray) -> np.ndarray:
-        cells = np.empty(people.shape, np.int32, order="F")
+        cells = np.empty(people.shape, np.intp, order="F")
         for at, feature in enumerate(self.features):
             cells[:, at] = feature.cells(people[:, at])
         return cells
@@ -111,8 +122,11 @@ class Model:
         return (term.scores(cells) for term in self.terms)
 
     def score(self, people: np.ndarray) -> np.ndarray:
+        return self.score_of_cells(self.cells(people))
+
+    def score_of_cells(self, cells: np.ndarray) -> np.ndarray:
         """Adds in the EBM's order of terms, so that the result is the EBM's to the last bit."""
-        total = np.full(len(people), self.intercept)
-        for scores in self.term_scores(people):
-            total += scores
+        total = np.full(len(cells), self.intercept)
+        for term in self.terms:
+            total += term.scores(cells)
         return total

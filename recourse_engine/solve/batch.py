@@ -33,7 +33,11 @@ class Answers(NamedTuple):
     cells: np.ndarray  # by (person, lever): the best plan's cells
 
 
-def make_batch(model: Model, policy: Policy, people: np.ndarray) -> Batch:
+def make_batch(
+    model: Model, policy: Policy, people: np.ndarray, cells: np.ndarray | None = None
+) -> Batch:
+    """`cells` saves looking them up again."""
+    cells = model.cells(people) if cells is None else cells
     starts = np.zeros((len(people), len(policy.rules)), START)
     for lever, rule in enumerate(policy.rules):
         if isinstance(rule, NumberRule):
@@ -41,7 +45,7 @@ def make_batch(model: Model, policy: Policy, people: np.ndarray) -> Batch:
             starts["position"][:, lever] = rule.position(values)
             starts["floor"][:, lever], starts["ceiling"][:, lever] = rule.reach(values)
     earlier = np.zeros((len(people), 0, len(policy.rules)), np.uint16)
-    return Batch(model.cells(people).astype(np.uint16, order="C"), starts, earlier)
+    return Batch(cells.astype(np.uint16, order="C"), starts, earlier)
 
 
 def blank_answers(batch: Batch) -> Answers:

@@ -58,10 +58,11 @@ class Solver:
 
     def solve(self, people: np.ndarray, after_round: Callable[[], None] = lambda: None) -> Solution:
         """Each round finds one more plan for everyone who may still have one."""
-        score = self.model.score(people)
+        cells = self.model.cells(people)
+        score = self.model.score_of_cells(cells)
         active = np.flatnonzero(~self.approval.holds(score))
         solution = _unsolved(score)
-        batch = make_batch(self.model, self.policy, people[active])
+        batch = make_batch(self.model, self.policy, people[active], cells[active])
         changes = [solution.changes]
         for plan in range(self.policy.count):
             answers = self.answer(batch, self.goal)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recourse_engine.model.additive import Feature, Model, Term
+from recourse_engine.model.additive import MISSING_CELL, Feature, Model, Term
 from recourse_engine.model.decision import Window
 from recourse_engine.policy.rules import NumberRule, Policy, Rule
 from recourse_engine.solve.landings import DOWN, UP, landing_values
@@ -35,8 +35,10 @@ CELL = record(main="f8", zone="u4", main_bin="u4")
 LANDING = record(
     value="f8",  # where a move from this side lands in the cell
     position="f8",
-    next_allowed="i4",  # the next cell that has a landing
-    next_useful="i4",  # the same, past the cells that this one dominates
+    main="f8",  # as in CELL, so that a sweep reads one record at each step
+    zone="u2",
+    next_allowed="u2",  # the next cell that has a landing, or else the missing cell, which has none
+    next_useful="u2",  # the same, past the cells that this one dominates
 )
 
 TERM = record(
@@ -216,11 +218,12 @@ def _landings(feature: Feature, rule: NumberRule, cells: np.ndarray, side: float
     landings = np.zeros((2, len(cells)), LANDING)
     landings["value"] = landing_values(feature, rule)
     landings["position"] = rule.position(landings["value"])
+    landings["main"], landings["zone"] = cells["main"], cells["zone"]
     for way, order in ((UP, np.arange(len(cells))), (DOWN, np.arange(len(cells))[::-1])):
         allowed = ~np.isnan(landings["value"][way, order])
         following = _next_allowed(allowed)
         useful = _next_useful(following, cells["zone"][order], cells["main"][order], side)
-        cell_at = np.append(order, NONE)
+        cell_at = np.append(order, MISSING_CELL)
         landings["next_allowed"][way, order] = cell_at[following]
         landings["next_useful"][way, order] = cell_at[useful]
     return landings

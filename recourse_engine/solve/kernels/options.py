@@ -86,38 +86,43 @@ def _add_numbers(
 ) -> int:
     """Merges a sweep upward and a sweep downward, each of which rises in cost."""
     lever, start = tables.levers[at], batch.starts[work.state[0].person, at]
-    first = signed(lever.first_cell)
-    up = tables.landings[UP, first + work.levers[at].own_cell].next_useful
-    down = tables.landings[DOWN, first + work.levers[at].own_cell].next_useful
-    up_cost, down_cost = (
-        _cost(tables, lever, start, UP, up),
-        _cost(tables, lever, start, DOWN, down),
-    )
-    while min(up_cost, down_cost) < np.inf:
-        way, cell, cost = (UP, up, up_cost) if up_cost <= down_cost else (DOWN, down, down_cost)
-        landing = tables.landings[way, first + cell]
-        following = landing.next_useful
-        if goal.bans_bins and _is_banned(tables, batch, work, at, cell):
-            following = landing.next_allowed  # a banned cell dominates nothing
-        else:
-            _write(work.options[top], tables.cells[first + cell], cell, cost, True)
-            top += 1
-        if way == UP:
-            up, up_cost = following, _cost(tables, lever, start, UP, following)
-        else:
-            down, down_cost = following, _cost(tables, lever, start, DOWN, following)
-    return top
+    first, own = lever.first_cell, work.levers[at].own_cell
+    reach = (start.floor, start.ceiling, start.position, lever.flat_cost, lever.rate)
+    up = tables.landings[UP, first + own].next_useful
+    down = tables.landings[DOWN, first + own].next_useful
+    up_cost = _cost(tables.landings[UP, first + up], reach)
+    down_cost = _cost(tables.landings[DOWN, first + down], reach)
+    bans = goal.bans_bins and batch.earlier.shape[1] > 0
+    while True:
+        while up_cost <= down_cost:
+            if up_cost == np.inf:
+                return top
+            banned = bans and _is_banned(tables, batch, work, at, up)
+            up, top = _step(work, tables.landings[UP, first + up], up, up_cost, banned, top)
+            up_cost = _cost(tables.landings[UP, first + up], reach)
+        banned = bans and _is_banned(tables, batch, work, at, down)
+        down, top = _step(work, tables.landings[DOWN, first + down], down, down_cost, banned, top)
+        down_cost = _cost(tables.landings[DOWN, first + down], reach)
 
 
 @inlined
-def _cost(tables: Tables, lever: np.record, start: np.record, way: int, cell: int) -> float:
+def _step(
+    work: Workspace, landing: np.record, cell: int, cost: float, banned: bool, top: int
+) -> tuple[int, int]:
+    """Writes a sweep's option. Returns its next cell, and the new top."""
+    if banned:
+        return landing.next_allowed, top  # a banned cell dominates nothing
+    _write(work.options[np.uint64(top)], landing, cell, cost, True)
+    return landing.next_useful, top + 1
+
+
+@inlined
+def _cost(landing: np.record, reach: tuple[float, float, float, float, float]) -> float:
     """Infinite once a sweep has passed its last cell or the person's reach."""
-    if cell == NONE:
+    floor, ceiling, position, flat_cost, rate = reach
+    if not floor <= landing.value <= ceiling:
         return np.inf
-    landing = tables.landings[way, signed(lever.first_cell) + cell]
-    if not start.floor <= landing.value <= start.ceiling:
-        return np.inf
-    return lever.flat_cost + lever.rate * abs(landing.position - start.position)
+    return flat_cost + rate * abs(landing.position - position)
 
 
 @inlined

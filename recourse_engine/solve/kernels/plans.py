@@ -85,12 +85,15 @@ def improve(tables: Tables, goal: Goal, batch: Batch, work: Workspace, climbs: i
 
     Until there is, it may climb: take the swap that gains most for its cost.
     """
+    _sum_pairs_by_zone(tables, work)
     while True:
-        _sum_pairs_by_zone(tables, work)
         lever, option, approved = _best_swap(goal, work, trial_score(tables, work), climbs > 0)
         if lever < 0:
             return
+        left = work.options[work.picks[TRIAL, lever]].zone
         work.picks[TRIAL, lever] = option
+        if work.options[option].zone != left:
+            _follow_swap(tables, work, lever, left, work.options[option].zone)
         if not approved:
             climbs -= 1
         elif offer(tables, goal, batch, work):
@@ -110,10 +113,29 @@ def _sum_pairs_by_zone(tables: Tables, work: Workspace) -> None:
         pair = tables.pairs[work.open_pairs[index]]
         first = work.options[work.picks[TRIAL, pair.first]].zone
         second = work.options[work.picks[TRIAL, pair.second]].zone
+        start, width = work.term_starts[pair.term], pair.width
         for zone in live_zones(work, pair.first):
-            zone.scratch += pair_score(tables, work, pair, zone.zone, second)
+            zone.scratch += tables.numbers[start + zone.zone * width + second]
         for zone in live_zones(work, pair.second):
-            zone.scratch += pair_score(tables, work, pair, first, zone.zone)
+            zone.scratch += tables.numbers[start + first * width + zone.zone]
+
+
+@inlined
+def _follow_swap(tables: Tables, work: Workspace, lever: int, old: int, new: int) -> None:
+    """Mends those sums after one lever went from the zone `old` to the zone `new`."""
+    for index in range(work.state[0].open_pairs):
+        pair = tables.pairs[work.open_pairs[index]]
+        start, width = work.term_starts[pair.term], pair.width
+        if pair.first == lever:
+            for zone in live_zones(work, pair.second):
+                line = start + zone.zone
+                zone.scratch += (
+                    tables.numbers[line + new * width] - tables.numbers[line + old * width]
+                )
+        elif pair.second == lever:
+            for zone in live_zones(work, pair.first):
+                line = start + zone.zone * width
+                zone.scratch += tables.numbers[line + new] - tables.numbers[line + old]
 
 
 @inlined
@@ -128,7 +150,7 @@ def _best_swap(goal: Goal, work: Workspace, score: float, may_climb: bool) -> tu
     state = work.state[0]
     cost, moves = _trial_cost(work)
     side = 1.0 if score < goal.low else -1.0
-    least, best_rate = state.budget, 0.0
+    least, best_rate, low, high = state.budget, 0.0, goal.low, goal.high
     finish, climb = (-1, 0, True), (-1, 0, False)
     for at in range(len(work.levers)):
         lever, span = work.levers[at], work.spans[state.depth, at]
@@ -141,10 +163,11 @@ def _best_swap(goal: Goal, work: Workspace, score: float, may_climb: bool) -> tu
             if other_cost + option.cost >= least:
                 break
             new_score = other_score + _whole_gain(work, lever, option)
-            if goal.low <= new_score <= goal.high:
+            if (low <= new_score) & (new_score <= high):
                 least, finish = other_cost + option.cost, (at, signed(index), True)
                 break
-            gain, extra = side * (new_score - score), max(option.cost - held.cost, 1e-9)
-            if may_climb and gain > best_rate * extra + goal.rounding:
-                best_rate, climb = gain / extra, (at, signed(index), False)
+            if may_climb:
+                gain, extra = side * (new_score - score), max(option.cost - held.cost, 1e-9)
+                if gain > best_rate * extra + goal.rounding:
+                    best_rate, climb = gain / extra, (at, signed(index), False)
     return finish if finish[0] >= 0 else climb
