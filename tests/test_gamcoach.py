@@ -222,3 +222,14 @@ def test_a_regressor_needs_a_target_that_it_does_not_meet(target):
 def test_a_misspelt_feature_is_not_ignored(ebm, people, refused):
     with pytest.raises(ValueError, match="'income'"):
         GAMCoach(copy.copy(ebm), people).generate_cfs(refused[0], features_to_vary=["incme"])
+
+
+def test_names_may_come_from_an_iterator(ebm, people, refused):
+    coach, names = GAMCoach(ebm, people), ["income", "debt"]
+    listed, yielded = (
+        coach.generate_cfs(
+            refused[0], features_to_vary=kind(names), continuous_integer_features=kind(names[:1])
+        )
+        for kind in (list, iter)
+    )
+    assert len(listed) == 1 and listed.to_df().equals(yielded.to_df())

@@ -148,3 +148,28 @@ def test_hiding_and_testing_small_groups_are_two_settings(lender):
     run, _ = shared_for(lender, report={"hide_below": 0})
     assert "rare" in run.report.read_text()
     assert set(run.table("gaps").filter(group="rare")["verdict"]) == {"too_few"}
+
+
+def test_no_mean_tells_how_many_plans_a_group_with_a_hidden_count_has(lender):
+    status = lender.solve().outcomes["status"]
+    is_stuck_man = (status == "infeasible") & (lender.data["sex"] == "male")
+    lender.save(lender.data.filter(~is_stuck_man | (is_stuck_man.cum_sum() <= 3)))
+    _, shown = shared_for(lender, groups={"columns": ["sex"]})
+    metrics = {name for group, name in shown.figures if group.label == "male"}
+    assert "median_cost" in metrics and not metrics & {"no_recourse", "mean_cost", "mean_changes"}
+    assert set(shown.tables["reasons"]["split"]) == {"distance"}
+
+
+def test_the_headline_names_a_margin(lender):
+    run, _ = shared_for(lender, decision={"favourable": 1, "margin": 0.3})
+    assert "A change that wins approval by a margin of 0.3 exists" in run.report.read_text()
+
+
+def test_the_bounds_of_a_run_that_was_cut_short_hold_the_full_runs_figures(finished, lender):
+    lender.save(applicants(1500))
+    run, _ = shared_for(lender, search={"node_limit": 1})
+    assert run.summary["counts"]["plan_unproven"] + run.summary["counts"]["undecided"]
+    truth = finished.table("groups").select("attribute", "group", "metric", true="value")
+    both = run.table("groups").drop_nulls("least").join(truth, on=truth.columns[:3])
+    within = pl.col("true").is_between(pl.col("least") - 1e-9, pl.col("most") + 1e-9)
+    assert len(both) > 50 and both.filter(~within).is_empty()

@@ -133,7 +133,9 @@ def test_unproven_people_leave_bounds_and_never_count_as_no_recourse():
     assert figures["a", "no_recourse"]["value"] == figures["a", "undecided"]["value"] == 1
     assert ends["recourse_rate"] == (2 / 4, 3 / 4)
     assert ends["within_budget_2"] == (1 / 4, 3 / 4)
-    assert ends["mean_cost"] == (1.25, 2.5)
+    assert figures["a", "recourse_rate"]["people"] == 3
+    assert ends["mean_cost"] == (pytest.approx(2.5 / 3), INF)
+    assert ends["median_cost"] == (1, 4) and ends["mean_changes"] == (1, INF)
 
 
 @pytest.mark.parametrize(("rest", "verdict"), [(NONE, "flagged"), (undecided(1), "unclear")])

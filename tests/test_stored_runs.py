@@ -63,6 +63,25 @@ def test_verify_names_what_was_edited(run_copy, cli, name, change, hide, named):
     assert status == 1 and any(words in text for words in named.split("|"))
 
 
+def test_an_edited_setting_is_caught_and_gets_no_new_report(run_copy, cli):
+    manifest = json.loads((run_copy / "manifest.json").read_text())
+    manifest["scales"]["income"] = 1.0
+    (run_copy / "manifest.json").write_text(json.dumps(manifest))
+    status, text = cli("verify", run_copy, "--sample", 0)
+    assert status == 1 and "manifest.json was changed" in text
+    assert cli("report", run_copy)[0] == 2
+
+
+def test_a_finding_that_becomes_hidden_is_not_gone(lender, cli):
+    settings = {"groups": {"columns": ["sex"]}, "what_if": {"dependence": False}}
+    old = run_audit(lender.audit(**settings), out=lender.folder / "old")
+    lender.save(pl.concat([lender.data, lender.data[:2].with_columns(sex=pl.lit("x"))]))
+    new = run_audit(lender.audit(**settings), out=lender.folder / "new")
+    count = len(old.summary["findings"])
+    assert count and "for female" not in new.report.read_text()
+    assert f"0 new, 0 gone, {count} in both" in cli("compare", old.folder, new.folder)[1]
+
+
 def test_verify_catches_a_false_proof_by_solving_again(run_copy, cli):
     def drop_plans(table):
         empty = {name: pl.lit(None, table.schema[name]) for name in ("cost", "changes")}

@@ -47,7 +47,8 @@ def findings(run: StoredRun) -> None:
     ]
     hidden = dict.fromkeys(EVENT_KEYS, "") | {"sentence": "This finding rests on a hidden count."}
     lines += [hidden] * shared.hidden_findings
-    text = [*overview(shared.summary), f"Findings: {len(lines)}.", f"Run folder: {run.folder}"]
+    text = overview(shared.summary, run.manifest.policy.margin)
+    text += [f"Findings: {len(lines)}.", f"Run folder: {run.folder}"]
     _post_text("recourse-audit-summary", "\n".join(text))
     if lines:
         create_table_artifact(lines, "recourse-audit-findings", "Findings")

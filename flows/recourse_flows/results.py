@@ -20,7 +20,8 @@ def show_result(run: StoredRun) -> int:
     summary = shared.summary
     for warning in run_warnings(run, summary)[len(run.manifest.warnings) :]:
         print(words.printable(f"Warning: {warning}"), file=sys.stderr)
-    count, lines = len(summary.findings) + shared.hidden_findings, overview(summary)
+    count = len(summary.findings) + shared.hidden_findings
+    lines = overview(summary, run.manifest.policy.margin)
     if summary.attributes:
         leading = [gaps[0] for gaps in findings_by_group(summary).values()][:FINDINGS_SHOWN]
         lines.append(f"{words.counted(count, 'finding')}{', such as:' if leading else '.'}")

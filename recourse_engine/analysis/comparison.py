@@ -92,7 +92,7 @@ def _curve_lines(group: Group, sample: Sample, budgets: list[float]) -> Iterator
     for budget in budgets:
         known, least, most = (within_budget(case, budget) for case in (sample, worst, best))
         ends = {"low": least.bounds(Z95)[0], "high": most.bounds(Z95)[1]}
-        yield keyed(group, budget=budget, people=round(least.people), value=known.value, **ends)
+        yield keyed(group, budget=budget, people=round(known.people), value=known.value, **ends)
 
 
 def _reference(groups: list[Members], parts: list[Attribute], chosen: Mapping[str, str]) -> Members:
@@ -129,7 +129,7 @@ def _compared(
         for metric in metrics:
             own, other = readings[group][metric.name], readings[reference][metric.name]
             if gap := gaps.compare(own, other, settings):
-                people = (own.least.people, other.least.people)
+                people = (own.known.people, other.known.people)
                 yield Compared(group, reference.label, metric, gap, people)
 
 

@@ -186,10 +186,8 @@ def _feature_figures(sums: Sums, at: int, has_direction: bool) -> Line:
     if has_direction:
         movers = own[INCREASED] + own[DECREASED]
         move = Mean.of_sums(own[MOVE], movers, movers * sums.squared_weights / sums.people)
-        figures |= {
-            "increased": own[INCREASED] / sums.people,
-            "decreased": own[DECREASED] / sums.people,
-        }
+        figures |= with_interval("increased", sums.share(own[INCREASED]))
+        figures |= with_interval("decreased", sums.share(own[DECREASED]))
         figures |= with_interval("move", move)
     return figures
 

@@ -129,6 +129,8 @@ class Values:
         return float(self.ascending[min(max(count, 1), len(self.ascending)) - 1])
 
     def mean(self) -> Mean:
+        if self.people and self.ascending[-1] == math.inf:
+            return Mean(math.inf, self.people, self.size, 0.0, 0.0)
         power = (
             self.ascending.astype(float) if self.weights is None else self.ascending * self.weights
         )

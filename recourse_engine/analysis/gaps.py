@@ -43,7 +43,7 @@ def described(reading: Reading) -> dict[str, Any] | None:
     known, least, most = reading
     if isinstance(known, Values) or isinstance(least, Values) or isinstance(most, Values):
         return None
-    line: dict[str, Any] = {"people": round(least.people), "value": known.value}
+    line: dict[str, Any] = {"people": round(known.people), "value": known.value}
     if least.people:
         line |= {"low": least.bounds(Z95)[0], "high": most.bounds(Z95)[1]}
         line |= {"least": least.value, "most": most.value}

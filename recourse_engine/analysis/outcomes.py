@@ -64,21 +64,34 @@ class Sample:
 
     @cached_property
     def plan_costs(self) -> Values:
-        """Of the people for whom a plan was found."""
-        return self._costs(counted_as("plan_found", self._status))
+        """Of the people with a plan. The undecided may have one, of any cost."""
+        chosen = self._may_have_plan
+        costs = self._costs(chosen)
+        if self.case == "best":
+            # Not their lower bound: one that is above the figure would raise it.
+            costs[self._status[chosen] == Status.undecided] = 0.0
+        return Values.sort(costs, self._weights_of(chosen))
 
     @cached_property
     def refused_costs(self) -> Values:
         """Of the refused, infinite for no recourse. What is known leaves out the undecided."""
-        refused = counted_as("refused", self._status)
-        return self._costs(
-            refused & (self._status != Status.undecided) if self.case == "known" else refused
-        )
+        chosen = self._may_have_plan | (self._status == Status.infeasible)
+        return Values.sort(self._costs(chosen), self._weights_of(chosen))
 
     @cached_property
     def changes(self) -> Values:
+        """An unproven person's cheapest plan may have any number of changes."""
+        chosen = self._may_have_plan
+        changes = self.everyone.changes[self.people[chosen]]
+        if self.case != "known":
+            extreme = 1.0 if self.case == "best" else np.inf
+            changes = np.where(self._status[chosen] == Status.optimal, changes, extreme)
+        return Values.sort(changes, self._weights_of(chosen))
+
+    @property
+    def _may_have_plan(self) -> np.ndarray:
         found = counted_as("plan_found", self._status)
-        return Values.sort(self.everyone.changes[self.people[found]], self._weights_of(found))
+        return found if self.case == "known" else found | (self._status == Status.undecided)
 
     @cached_property
     def _status(self) -> np.ndarray:
@@ -88,11 +101,11 @@ class Sample:
     def _weight_by_status(self) -> np.ndarray:
         return np.bincount(self._status, self.weights, minlength=len(Status))
 
-    def _costs(self, chosen: np.ndarray) -> Values:
+    def _costs(self, chosen: np.ndarray) -> np.ndarray:
         source = self.everyone.lower_bound if self.case == "best" else self.everyone.cost
         costs = source[self.people[chosen]]
         costs[np.isnan(costs)] = np.inf
-        return Values.sort(costs, self._weights_of(chosen))
+        return costs
 
     def _weights_of(self, chosen: np.ndarray) -> np.ndarray | None:
         return None if self.weights is None else self.weights[chosen]

@@ -23,7 +23,8 @@ SUMMARY_SCHEMAS = {
     "features": _schema(
         "attribute group feature usual_level",
         "people",
-        "changed changed_low changed_high increased decreased move move_low move_high "
+        "changed changed_low changed_high increased increased_low increased_high "
+        "decreased decreased_low decreased_high move move_low move_high "
         "cost cost_low cost_high cost_share cost_share_low cost_share_high",
     ),
     "dependence": _schema(

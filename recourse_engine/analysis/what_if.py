@@ -105,5 +105,5 @@ def _retested(
         verdict = (
             "unclear" if gaps.could_be_material(gap.shown, metric, settings, was_above) else "gone"
         )
-    people = round(own[metric.name].least.people)
+    people = round(own[metric.name].known.people)
     return {"verdict": verdict, "people": people, **gap.shown._asdict()}

@@ -1,7 +1,7 @@
 """`GAMCoach`: its arguments become the engine's settings, and its one row a batch."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -149,6 +149,7 @@ class GAMCoach:
     ) -> dict[str, FeatureSettings]:
         """The settings of the features that may change."""
         model, problems = self._model, Problems()
+        varied, whole = (list(x) if isinstance(x, Iterator) else x for x in (varied, whole))
         arrays.require_features(
             model, features_to_vary=varied, feature_ranges=ranges, continuous_integer_features=whole
         )

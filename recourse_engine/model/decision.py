@@ -26,9 +26,6 @@ class Window(NamedTuple):
         """1 where a score must rise to get in, and -1 where it must fall."""
         return np.where(scores < self.low, 1.0, -1.0)
 
-    def shortfall(self, scores: np.ndarray) -> np.ndarray:
-        return np.maximum(0.0, np.maximum(self.low - scores, scores - self.high))
-
 
 @dataclass(frozen=True)
 class Decision:

@@ -26,6 +26,7 @@ from recourse_engine.policy.settings import (
 )
 
 SolverName = Literal["search", "milp"]
+Name = Annotated[str, Field(min_length=1)]
 Location = tuple[int | str, ...]
 
 
@@ -79,10 +80,10 @@ class CsvSettings(Section):
 
 
 class AuditFile(Section):
-    model: str | None = None
-    data: str | None = None
-    reference: str | None = None
-    id: str | None = None
+    model: Name | None = None
+    data: Name | None = None
+    reference: Name | None = None
+    id: Name | None = None
     trust_pickle: bool = False
     seed: Annotated[Whole, Field(ge=0, lt=2**63)] = 0
     decision: DecisionSettings = DecisionSettings()

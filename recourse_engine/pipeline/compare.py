@@ -26,12 +26,12 @@ def compare(old: StoredRun, new: StoredRun) -> str:
         Heading("Inputs and settings"),
         Bullets(list(_setting_changes(old, new)) or ["They are the same."]),
         *changes.figure_changes(before.summary, after.summary),
-        *changes.finding_changes(before.summary, after.summary),
+        *changes.finding_changes(before, after),
         Heading("Old plans under the new model"),
         _old_plans(old, new, before.summary),
     ]
     if before.hides_anything or after.hides_anything:
-        blocks.append(Paragraph("Figures and findings that rest on small counts are left out."))
+        blocks.append(Paragraph("What rests on a small count is not shown."))
     return as_text(blocks)
 
 

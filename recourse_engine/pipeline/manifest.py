@@ -1,5 +1,6 @@
 """`manifest.json`: everything about a run that is not a table."""
 
+import hashlib
 import json
 from typing import Any, Literal, Self
 
@@ -13,6 +14,7 @@ from recourse_engine.pipeline.sources import Source
 from recourse_engine.policy.rules import Policy
 
 FORMAT_VERSION = 1
+OWN_HASH = "manifest_sha256"
 
 
 class Inputs(BaseModel):
@@ -68,7 +70,8 @@ class Manifest(BaseModel):
             raise InputError(f"The manifest of {where} is damaged, or is not a run's.") from error
 
     def dump(self) -> bytes:
-        return self.model_dump_json(indent=1).encode()
+        document = json.loads(self.model_dump_json())
+        return json.dumps(document | {OWN_HASH: _own_hash(document)}, indent=1).encode()
 
     @property
     def partitions(self) -> range:
@@ -96,3 +99,14 @@ class Manifest(BaseModel):
             ],
             "the version of recourse-audit": self.versions["recourse-audit"],
         } | {f"the setting {key}": value for key, value in settings.items()}
+
+
+def is_intact(content: bytes) -> bool:
+    document = json.loads(content)
+    return bool(document.get(OWN_HASH) == _own_hash(document))
+
+
+def _own_hash(document: dict[str, Any]) -> str:
+    """Of the keys as stored, so that one that a later release adds changes no earlier hash."""
+    covered = {key: value for key, value in document.items() if key not in (OWN_HASH, "outputs")}
+    return hashlib.sha256(json.dumps(covered, sort_keys=True).encode()).hexdigest()

@@ -28,7 +28,7 @@ def republish(folder: Path) -> StoredRun:
     """Refuses tables that were altered: a new report must not vouch for them."""
     run = StoredRun.finished(folder)
     with locked(folder):
-        if altered := run.altered(solved_outputs(run)):
+        if altered := run.altered_with_manifest(solved_outputs(run)):
             raise InputError(
                 f"No report was made, because {listed(altered)} changed after the run."
             )

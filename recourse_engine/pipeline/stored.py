@@ -14,7 +14,7 @@ from recourse_engine.model.additive import Model
 from recourse_engine.model.load import parse_model
 from recourse_engine.pipeline.audit_file import SolverName
 from recourse_engine.pipeline.folder import MANIFEST, MODEL_COPY, WORK, part_name
-from recourse_engine.pipeline.manifest import Manifest
+from recourse_engine.pipeline.manifest import Manifest, is_intact
 from recourse_engine.pipeline.sources import UNREADABLE, sha256_of
 from recourse_engine.pipeline.values import level_codes
 from recourse_engine.policy.rules import Policy
@@ -87,6 +87,11 @@ class StoredRun:
             )
             matrix[:, model.index[name]] = coded
         return matrix
+
+    def altered_with_manifest(self, hashes: dict[str, str]) -> list[str]:
+        """For a finished run."""
+        edited = [] if is_intact((self.folder / MANIFEST).read_bytes()) else [MANIFEST]
+        return edited + self.altered(hashes)
 
     def altered(self, hashes: dict[str, str]) -> list[str]:
         """The files that are gone, or whose content no longer has this hash."""

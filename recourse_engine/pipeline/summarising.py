@@ -178,7 +178,9 @@ def run_warnings(run: StoredRun, summary: Summary) -> list[str]:
     if unproven := counts["undecided"] + counts["plan_unproven"]:
         warnings.append(
             f"For {unproven:,} people the search limit came before a proof. None of them is "
-            "counted as having no recourse. Raise search.node_limit to settle them."
+            "counted as having no recourse: figures leave out those with no plan yet, and "
+            "intervals reach as far as they could take them. Raise search.node_limit to settle "
+            "them."
         )
     return warnings
 

@@ -64,7 +64,8 @@ def verify(run: StoredRun, data: Path | None, sample: int) -> Verification:
 def _check_outputs(run: StoredRun, result: Verification) -> None:
     outputs = run.manifest.outputs
     with result.check(f"All {len(outputs):,} files of the run match their hashes.") as differs:
-        for name in run.altered(outputs | {MODEL_COPY: run.manifest.inputs.model_copy_sha256}):
+        model_copy = {MODEL_COPY: run.manifest.inputs.model_copy_sha256}
+        for name in run.altered_with_manifest(outputs | model_copy):
             differs(f"{name} {'was changed' if (run.folder / name).exists() else 'is missing'}.")
         for table in (*ROW_TABLES, "summary"):
             for path in sorted((run.folder / table).glob("[!.]*.parquet")):

@@ -8,6 +8,7 @@ from recourse_engine.analysis.groups import OVERALL, Group
 from recourse_engine.analysis.summary import Summary, group_of
 from recourse_engine.policy.rules import Policy
 from recourse_engine.report import words
+from recourse_engine.report.disclosure import Shared
 from recourse_engine.report.document import Block, Bullets, Heading, Paragraph, Table
 from recourse_engine.report.findings import VERDICTS, finding_sentence, formatter
 from recourse_engine.report.groups import HEADLINE_METRICS
@@ -88,27 +89,37 @@ def _feature_changes(old: Summary, new: Summary) -> Iterator[Block]:
         yield Table("", ["Feature", "Plans that change it", "Share of cost"], rows)
 
 
-def finding_changes(old: Summary, new: Summary) -> Iterator[Block]:
-    """A finding that changes direction or reference group is gone, and another is new."""
+def finding_changes(old: Shared, new: Shared) -> Iterator[Block]:
+    """A finding that changes direction or reference group is gone, and another is new.
 
-    def key(gap: Line) -> tuple[Group, str, str]:
-        return group_of(gap), gap["reference"], gap["metric"]
-
-    before, after = (
-        {(key(gap), gap["difference"] > 0): gap for gap in s.findings} for s in (old, new)
-    )
-    verdicts = {
-        key(gap): VERDICTS[gap["verdict"]] for gap in new.tables["gaps"].iter_rows(named=True)
-    }
-    verdicts |= dict.fromkeys((own for own, _ in after), "reversed")
-    fresh = [finding_sentence(new, gap) for own, gap in after.items() if own not in before]
+    Hidden findings are matched and counted like the others, but not described.
+    """
+    before, after = (_by_key(run.all_findings) for run in (old, new))
+    gaps = new.summary.tables["gaps"].iter_rows(named=True)
+    verdicts = {_key(gap): VERDICTS[gap["verdict"]] for gap in gaps}
+    verdicts |= dict.fromkeys(map(_key, new.summary.findings), "reversed")
+    fresh = [
+        finding_sentence(new.summary, gap)
+        for own, gap in _by_key(new.summary.findings).items()
+        if own not in before
+    ]
     gone = [
-        f"{finding_sentence(old, gap)} Now: {verdicts.get(key(gap), 'not compared')}."
-        for own, gap in before.items()
+        f"{finding_sentence(old.summary, gap)} "
+        f"Now: {verdicts.get(_key(gap), 'not compared, or hidden')}."
+        for own, gap in _by_key(old.summary.findings).items()
         if own not in after
     ]
+    both = len(before.keys() & after.keys())
     yield Heading("Findings")
-    yield Paragraph(f"{len(fresh)} new, {len(gone)} gone, {len(after) - len(fresh)} in both runs.")
+    yield Paragraph(f"{len(after) - both} new, {len(before) - both} gone, {both} in both runs.")
     for title, sentences in (("New:", fresh), ("Gone:", gone)):
         if sentences:
             yield from (Paragraph(title), Bullets(sentences))
+
+
+def _key(gap: Line) -> tuple[Group, str, str]:
+    return group_of(gap), gap["reference"], gap["metric"]
+
+
+def _by_key(findings: list[Line]) -> dict[object, Line]:
+    return {(_key(gap), gap["difference"] > 0): gap for gap in findings}

@@ -35,8 +35,12 @@ class Shared(NamedTuple):
 
     summary: Summary
     hidden_groups: dict[str, int]
-    hidden_findings: int
+    all_findings: list[Line]  # to be counted, never shown
     hides_anything: bool
+
+    @property
+    def hidden_findings(self) -> int:
+        return len(self.all_findings) - len(self.summary.findings)
 
 
 def shareable(summary: Summary, hide_below: int) -> Shared:
@@ -52,7 +56,7 @@ def shareable(summary: Summary, hide_below: int) -> Shared:
         before["attribute"]: len(before["groups"]) - len(after["groups"])
         for before, after in zip(summary.attributes, attributes, strict=True)
     }
-    return Shared(shown, fewer, len(summary.findings) - len(shown.findings), any(hidden))
+    return Shared(shown, fewer, summary.findings, any(hidden))
 
 
 class _Layer(NamedTuple):
@@ -135,7 +139,7 @@ def _line(table: str, line: Line, summary: Summary, hidden: Hidden) -> Line | No
     if involved & hidden.groups:
         return None
     if metric is None:
-        return None if table != "reasons" and involved & hidden.recourse else line
+        return None if line.get("split") != "distance" and involved & hidden.recourse else line
     among = summary.metrics[metric]["among"] if metric in summary.metrics else None
     if involved & _given_away_by(metric, among, hidden):
         return None
@@ -151,4 +155,6 @@ def _given_away_by(metric: str, among: str | None, hidden: Hidden) -> set[Group]
         return hidden.unread | hidden.approvals
     if among == "people" or metric in APPROVALS:
         return hidden.approvals
-    return set() if among == "plan_found" or metric == "refused" else hidden.recourse
+    # The groups' means average to everyone's, which would tell how many plans each rests on.
+    is_quantile_of_plans = among == "plan_found" and not metric.startswith("mean_")
+    return set() if is_quantile_of_plans or metric == "refused" else hidden.recourse

@@ -98,8 +98,11 @@ def _no_recourse(summary: Summary, pair: tuple[Group, Group]) -> str:
         return "The shares with no recourse are hidden, because a count is small."
     if not any(summary.figures[group, "no_recourse"]["value"] for group in pair):
         return "Nobody in either group is proven to have no recourse."
-    shares = _both(summary, pair, "recourse_rate", lambda rate: words.percent(1 - rate))
-    return f"Of the refused, {shares} have no recourse."
+    proven = (
+        summary.figures[group, "no_recourse"]["value"] / summary.figures[group, "refused"]["value"]
+        for group in pair
+    )
+    return f"Of the refused, {' against '.join(map(words.percent, proven))} have no recourse."
 
 
 def findings_by_group(summary: Summary) -> dict[Group, list[Line]]:
@@ -117,14 +120,15 @@ def findings_by_group(summary: Summary) -> dict[Group, list[Line]]:
     return by_group
 
 
-def overview(summary: Summary) -> list[str]:
+def overview(summary: Summary, margin: float) -> list[str]:
     counts = summary.counts
     refused = counts["refused"]
+    judged = words.counted(counts["people"] - counts["invalid"], "person", "people")
     if not refused:
-        return [f"The model refuses none of {words.counted(counts['people'], 'person', 'people')}."]
+        return [f"The model refuses none of {judged}."]
     sentences = [
-        f"The model refuses {refused:,} of {words.counted(counts['people'], 'person', 'people')}.",
-        f"A change that wins approval exists for {counts['plan_found']:,} of them "
+        f"The model refuses {refused:,} of {judged}.",
+        f"A change that wins approval{_by(margin)} exists for {counts['plan_found']:,} of them "
         f"({words.percent(counts['plan_found'] / refused)}).",
     ]
     if stuck := counts["no_recourse"]:
@@ -142,10 +146,14 @@ def overview(summary: Summary) -> list[str]:
     return sentences
 
 
+def _by(margin: float) -> str:
+    return f" by a margin of {margin:g}" if margin else ""
+
+
 def findings_section(shared: Shared, context: Context) -> Iterator[Block]:
     summary = shared.summary
     yield Heading("Findings")
-    yield Paragraph(" ".join(overview(summary)))
+    yield Paragraph(" ".join(overview(summary, context.policy.margin)))
     yield from (Paragraph(words.capital(warning), "warning") for warning in context.warnings)
     yield Paragraph(_tally_of_verdicts(shared))
     if read := [
@@ -153,9 +161,10 @@ def findings_section(shared: Shared, context: Context) -> Iterator[Block]:
     ]:
         yield Paragraph(f"The model itself takes {words.joined(read)} as input.")
     yield Paragraph(
-        "Recourse is an allowed change that would win approval, and the recourse rate is the share "
-        f"of refused people who have one. {COST_IN_SHORT[context.policy.measure]} This report "
-        "measures, and passes no legal verdict.",
+        f"Recourse is an allowed change that would win approval{_by(context.policy.margin)}, and "
+        "the recourse rate is the share of refused people who have one. Where the auditor set no "
+        f"weight or price, {COST_IN_SHORT[context.policy.measure]} This report measures, and "
+        "passes no legal verdict.",
         "note",
     )
     yield from _findings_in_sentences(summary)
@@ -177,9 +186,9 @@ def _findings_in_sentences(summary: Summary) -> Iterator[Block]:
 
 
 COST_IN_SHORT = {
-    "distance": "A cost of 1 is about one typical difference between people, in one feature.",
-    "percentile": "A cost of 0.1 is a move past a tenth of all people, in one feature.",
-    "changes": "A plan costs as much as it has changes.",
+    "distance": "a cost of 1 is about one typical difference between people, in one feature.",
+    "percentile": "a cost of 0.1 is a move past a tenth of all people, in one feature.",
+    "changes": "a plan costs as much as it has changes.",
 }
 
 

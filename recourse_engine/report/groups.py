@@ -175,7 +175,7 @@ def _curves_chart(summary: Summary, ranked: list[Group], subject: str) -> Iterat
             f"Who can win approval within a budget: {subject}",
             "Pick a budget along the bottom, and read off the share of refused people whose "
             "cheapest plan costs no more. A lower curve means that the group must do more. Bands "
-            "are 95% intervals. The dearest plans lie beyond the right edge."
+            "are 95% intervals. The dearest plans may lie beyond the right edge."
             + _some_of(curves, ranked),
             charts.curves(curves, budgets[round(0.95 * (len(budgets) - 1))]),
         )

@@ -45,10 +45,12 @@ def method_section(shared: Shared, context: Context) -> Iterator[Block]:
 
 
 def _method(shared: Shared, context: Context) -> Iterator[str]:
-    settings = context.statistics
+    settings, counts = context.statistics, shared.summary.counts
+    unproven = counts["undecided"] + counts["plan_unproven"]
     yield (
-        "For each refused person, an exact search found the cheapest allowed plan that the model "
-        "approves, or proved that there is none. Each plan was scored again before it counted."
+        f"For each refused person{f' but {unproven:,}' if unproven else ''}, an exact search found "
+        "the cheapest allowed plan that the model approves, or proved that there is none. Each "
+        "plan was scored again before it counted."
     )
     yield (
         "A person is undecided if the search reached its limit before any plan. They never count "

@@ -77,10 +77,11 @@ def _obstacles(summary: Summary, context: Context) -> Iterator[Block]:
     yield bar_chart(
         "Features that can't change",
         f"Among the {lines[0]['people']:,} people with no recourse. Left: the feature's mean "
-        "effect on their score, against the average person that the model was trained on; below 0 "
-        "it holds them back. Right: the share for whom it is the greatest obstacle.",
+        "pull towards approval, in score points, against the average person that the model was "
+        "trained on; below 0 it holds them back. Right: the share for whom it is the greatest "
+        "obstacle.",
         [(context.names.feature(line["feature"]), line) for line in lines],
-        [("Effect on the score", "effect", False), ("Greatest obstacle for", "worst", True)],
+        [("Pull towards approval", "effect", False), ("Greatest obstacle for", "worst", True)],
     )
     rows = []
     for split in (split for split in summary.attributes if len(split["parts"]) == 1):

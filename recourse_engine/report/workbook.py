@@ -22,7 +22,7 @@ SHEETS = {
     "features": "How often and how far the cheapest plans change each feature, and its cost.",
     "dependence": "With one feature fixed: the share who lose recourse, and others' rise in cost.",
     "reasons": "Each gap in mean cost by feature, and in distance from approval by term.",
-    "obstacles": "For people with no recourse, each fixed feature's effect on the score.",
+    "obstacles": "For people with no recourse, each fixed feature's pull towards approval.",
     "sensitivity": "Each finding under each scenario.",
 }
 MOST_ROWS = 100_000
