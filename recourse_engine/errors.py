@@ -53,7 +53,13 @@ def safe_message(error: BaseException, what: str) -> str:
 def suggestion(name: str, known: Iterable[str], may_list: bool = True) -> str:
     """A sentence that names the nearest known name, or else lists some."""
     by_folded = {option.casefold(): option for option in known}
-    if nearest := get_close_matches(name.casefold().strip(), by_folded, n=1):
+    wanted = name.casefold().strip()
+    holding = [option for option in by_folded if len(wanted) > 3 and wanted in option]
+    if nearest := (
+        get_close_matches(wanted, by_folded, 1, 0.8)
+        or holding
+        or get_close_matches(wanted, by_folded, 1)
+    ):
         return f"Did you mean {by_folded[nearest[0]]!r}?"
     if not may_list:
         return "None has a name like it."

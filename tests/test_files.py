@@ -108,6 +108,7 @@ def test_csv_as_it_is_really_saved(lender, way):
         (lambda data: data.write_csv().replace("north", '"north', 1).encode(), "quote"),
         (lambda data: data.write_csv().replace("age", "debt", 1).encode(), "2 columns named"),
         (lambda data: (data.write_csv() + "Total,,,,9,9,9,,\n").encode(), "total"),
+        (lambda data: (data.write_csv() + f",,,,{data['income'].sum()},,7,,\n").encode(), "total"),
         (lambda data: with_thousands(data.with_columns(debt=0)).encode(), "decimal"),
     ],
 )
@@ -122,6 +123,13 @@ def test_a_line_with_a_stray_separator_is_invalid_and_not_shifted(lender):
     assert lender.solve(data="data.csv").outcomes["status"].eq("invalid").arg_true().to_list() == [
         2
     ]
+
+
+def test_totals_and_notes_among_the_rows_are_not_people(lender):
+    extra = "North Total,,,,90000,9,9,,\nTotal,,,,90000,9,9,,\n,,,,,,,,\nConfidential,,,,,,,,\n"
+    (lender.folder / "data.csv").write_text(lender.data.write_csv() + extra)
+    outcomes = lender.solve(data="data.csv").outcomes
+    assert outcomes.filter(status="invalid")["row"].to_list() == [600, 601, 602]
 
 
 def test_a_parquet_file_that_was_cut_short_is_named(lender):

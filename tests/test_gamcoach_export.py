@@ -85,6 +85,11 @@ def test_an_exports_configuration_is_a_default_that_the_audit_overrides(loans, t
     assert np.allclose(easier["cost"] * 10, changes["cost"])
 
 
+def test_class_names_in_the_wrong_order_are_refused(loans):
+    with pytest.raises(ValueError, match="model's order"):
+        get_model_data(*loans, {"classes": list(loans[0].classes_[::-1])})
+
+
 def test_a_configuration_that_cannot_hold_is_refused(loans):
     with pytest.raises(ValueError, match="requiresInt"):
         get_model_data(*loans, INFO, feature_config={"debt": {"requireInt": True}})

@@ -173,3 +173,14 @@ def test_the_bounds_of_a_run_that_was_cut_short_hold_the_full_runs_figures(finis
     both = run.table("groups").drop_nulls("least").join(truth, on=truth.columns[:3])
     within = pl.col("true").is_between(pl.col("least") - 1e-9, pl.col("most") + 1e-9)
     assert len(both) > 50 and both.filter(~within).is_empty()
+
+
+def test_one_stray_value_hides_a_groups_figures_but_not_that_it_has_findings(lender, cli):
+    data = applicants(1500)
+    lender.save(data.with_columns(data["sex"].scatter(0, None)))
+    run, shown = shared_for(lender, groups={"columns": ["sex"]})
+    assert (Group("sex", "female"), "people") not in shown.figures
+    gap = run.table("gaps").filter(group="female", metric="approval_rate")["difference"].item()
+    sentence = f"is lower for female (sex) than for male, by about {-100 * gap:.0f} points."
+    said = cli("report", run.folder)[1]
+    assert sentence in run.report.read_text() and sentence in said and "hide_below" in said

@@ -78,7 +78,7 @@ def test_a_finding_that_becomes_hidden_is_not_gone(lender, cli):
     lender.save(pl.concat([lender.data, lender.data[:2].with_columns(sex=pl.lit("x"))]))
     new = run_audit(lender.audit(**settings), out=lender.folder / "new")
     count = len(old.summary["findings"])
-    assert count and "for female" not in new.report.read_text()
+    assert count and f"With hidden figures: {count} findings" in new.report.read_text()
     assert f"0 new, 0 gone, {count} in both" in cli("compare", old.folder, new.folder)[1]
 
 

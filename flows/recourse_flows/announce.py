@@ -45,8 +45,7 @@ def findings(run: StoredRun) -> None:
         {key: gap[key] for key in EVENT_KEYS} | {"sentence": finding_sentence(shared.summary, gap)}
         for gap in shared.summary.findings
     ]
-    hidden = dict.fromkeys(EVENT_KEYS, "") | {"sentence": "This finding rests on a hidden count."}
-    lines += [hidden] * shared.hidden_findings
+    lines += shared.veiled
     text = overview(shared.summary, run.manifest.policy.margin)
     text += [f"Findings: {len(lines)}.", f"Run folder: {run.folder}"]
     _post_text("recourse-audit-summary", "\n".join(text))

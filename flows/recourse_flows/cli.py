@@ -111,13 +111,15 @@ def init(
 
     if out and out.exists():
         raise InputError(f"{out} exists already. Choose another name.")
-    text = draft(model, data, out.parent if out else None, trust_pickle, decimal)
+    text, warnings = draft(model, data, out.parent if out else None, trust_pickle, decimal)
     if out:
         out.parent.mkdir(parents=True, exist_ok=True)
         out.write_text(text, encoding="utf-8")
         _tell(f"Wrote {out}.")
     else:
         sys.stdout.buffer.write(text.encode())
+    for warning in warnings:
+        _tell(f"Warning: {warning}")
     _tell("The draft's rules, groups and decision are guesses: review them.")
 
 

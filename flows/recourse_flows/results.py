@@ -12,6 +12,11 @@ if TYPE_CHECKING:
     from recourse_engine.pipeline.verify import Verification
 
 FINDINGS_SHOWN = 3
+HIDDEN_GROUPS = (
+    "Warning: The reports hide a very small group, and with it the figures of others from which "
+    "its count would follow. To show more, merge small groups in the data, or lower "
+    "report.hide_below."
+)
 
 
 def show_result(run: StoredRun) -> int:
@@ -20,12 +25,15 @@ def show_result(run: StoredRun) -> int:
     summary = shared.summary
     for warning in run_warnings(run, summary)[len(run.manifest.warnings) :]:
         print(words.printable(f"Warning: {warning}"), file=sys.stderr)
-    count = len(summary.findings) + shared.hidden_findings
+    if any(shared.hidden_groups.get(spec.name) for spec in run.manifest.attributes):
+        print(HIDDEN_GROUPS, file=sys.stderr)
+    count = len(shared.all_findings)
     lines = overview(summary, run.manifest.policy.margin)
     if summary.attributes:
-        leading = [gaps[0] for gaps in findings_by_group(summary).values()][:FINDINGS_SHOWN]
+        leading = [finding_sentence(summary, own[0]) for own in findings_by_group(summary).values()]
+        leading += dict.fromkeys(line["sentence"] for line in shared.veiled)
         lines.append(f"{words.counted(count, 'finding')}{', such as:' if leading else '.'}")
-        lines += [f"  - {finding_sentence(summary, gap)}" for gap in leading]
+        lines += [f"  - {sentence}" for sentence in leading[:FINDINGS_SHOWN]]
     print(words.printable("\n".join([*lines, f"Report: {run.folder / 'report.html'}"])))
     return count
 

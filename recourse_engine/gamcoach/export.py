@@ -12,6 +12,7 @@ from recourse_engine.errors import InputError, Problems, listed, suggestion
 from recourse_engine.gamcoach import arrays
 from recourse_engine.model.additive import Feature, Model
 from recourse_engine.model.coach_json import read_coach_json
+from recourse_engine.model.levels import level_key
 from recourse_engine.model.load import json_of_fitted, parse_model
 from recourse_engine.policy.check import rule_problems
 from recourse_engine.policy.reference import level_shares
@@ -89,6 +90,9 @@ def _require_exportable(model: Model, model_info: Mapping[str, Any]) -> None:
         raise InputError("GAM Coach's format has no terms of three or more features.")
     if model.classes and len(model_info.get("classes", ())) != 2:
         raise InputError('A classifier needs model_info = {"classes": [name0, name1]}.')
+    own, given = ([*map(level_key, x)] for x in (model.classes, model_info.get("classes", ())))
+    if own and (given[0] == own[1] or given[1] == own[0]):
+        raise InputError(f"model_info must name the classes in the model's order: {listed(own)}.")
     if not model.classes and "regressionName" not in model_info:
         raise InputError('A regressor needs model_info = {"regressionName": name}.')
     scored = {

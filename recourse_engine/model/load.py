@@ -54,6 +54,10 @@ def json_of_fitted(ebm: Any) -> bytes:
 def parse_model(content: bytes) -> Model:
     try:
         document = json.loads(content)
+    except UnicodeDecodeError as error:
+        raise InputError(
+            "The model file is not text. It must be the JSON of ebm.to_json()."
+        ) from error
     except (ValueError, RecursionError) as error:
         raise InputError(f"The model file is not valid JSON: {error}.") from error
     if not isinstance(document, dict) or not {"ebm", "labelEncoder"} & document.keys():

@@ -131,7 +131,10 @@ def _describe(fault: Any) -> str:
         return fault_in_words(fault)
     *table, key = fault["loc"]
     where = ".".join(table) or "the audit file"
-    return f"Unknown key {key!r} in {where}. {suggestion(key, _keys_at(table))}"
+    hint = suggestion(key, _keys_at(table))
+    if table[-2:-1] == ["features"] and isinstance(fault["input"], dict):
+        hint += f' A name with a dot needs quotes: "{table[-1]}.{key}".'
+    return f"Unknown key {key!r} in {where}. {hint}"
 
 
 def _keys_at(location: list[str]) -> list[str]:

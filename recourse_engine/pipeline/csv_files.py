@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -18,6 +19,7 @@ from recourse_engine.pipeline.values import read_numbers
 SEPARATORS = ",;\t|"
 HEADER_SEARCH_LINES = 50
 BATCH_ROWS = 20_000
+FEW_ROWS = 10
 TOTAL_WORDS = {"total", "totals", "grand total", "subtotal", "sum"}
 
 
@@ -88,13 +90,40 @@ def _records(
     for row in rows:
         if row == header or not "".join(row).strip(" \t\xa0-="):
             continue  # a repeated header, an empty row or a ruled line
-        last = row
-        if len(row) < width or "".join(row[len(header) :]).strip():
-            yield [*[None] * width, f"the line has {len(row)} cells, and the header {width}"]
-        else:
-            yield [*row[:width], None]
-    if folded(next((cell for cell in last if cell.strip()), "")).rstrip(":") in TOTAL_WORDS:
+        last, fault = row, _fault(row, width, len(header))
+        yield [*[None] * width, fault] if fault else [*row[:width], None]
+    if last and _starts_like_a_total(last):
         raise InputError(f"The last row of {source.path} is a total, not a person. Remove it.")
+
+
+def _fault(row: list[str], width: int, header_width: int) -> str | None:
+    if len(row) < width or "".join(row[header_width:]).strip():
+        return f"the line has {len(row)} cells, and the header {width}"
+    if "" not in row[:width]:
+        return None
+    if width > 2 and sum(map(bool, row)) == 1:
+        return "the line has only one value, like a note"
+    return "the line looks like a total" if _starts_like_a_total(row) else None
+
+
+def _starts_like_a_total(row: list[str]) -> bool:
+    """As "Total" does, or a spreadsheet's subtotal such as "North Total"."""
+    label = folded(next(cell for cell in row if cell.strip())).rstrip(":")
+    return label in TOTAL_WORDS or ("" in row and label.endswith(" total"))
+
+
+def refuse_row_of_sums(source: Source, numeric: Collection[str]) -> None:
+    """A spreadsheet's AutoSum leaves a last row with no label."""
+    for name in (name for name in numeric if name in source.schema and source.rows > FEW_ROWS):
+        parts = [read_numbers(text, source.decimal).values for text, _ in chunks([source], name)]
+        numbers = np.concatenate(parts)
+        above = numbers[:-1][np.isfinite(numbers[:-1])]
+        stands_out = numbers[-1] > 2 * above.max(initial=0)  # or it could be a sum by chance
+        if stands_out and np.isclose(numbers[-1], above.sum(), rtol=1e-9, atol=0):
+            raise InputError(
+                f"The last row of {source.path} holds the total of {name!r}, not a person. "
+                "Remove it."
+            )
 
 
 def _write(records: Iterator[list[str | None]], places: dict[str, int], target: Path) -> None:

@@ -13,7 +13,7 @@ from recourse_engine.errors import Problems, listed
 from recourse_engine.model.additive import Feature, Model
 from recourse_engine.model.levels import level_key
 from recourse_engine.model.load import PICKLE_SUFFIXES, json_of_file, parse_model
-from recourse_engine.pipeline import attributes, guesses, population
+from recourse_engine.pipeline import attributes, guesses, population, survey
 from recourse_engine.pipeline.audit_file import AuditFile, GroupSettings
 from recourse_engine.pipeline.rules import with_model_defaults
 from recourse_engine.pipeline.sources import ROW_FAULT, Source
@@ -31,8 +31,11 @@ HEADER = """\
 
 def draft(
     model_path: Path, data_path: Path, folder: Path | None, trust_pickle: bool, decimal: str | None
-) -> str:
-    """Paths are written relative to `folder`, or in full if the file's place is not known."""
+) -> tuple[str, list[str]]:
+    """The text, and warnings about the data.
+
+    Paths are written relative to `folder`, or in full if the file's place is not known.
+    """
     model = parse_model(json_of_file(model_path, trust_pickle))
     numeric = [name for name, feature in model.inputs.items() if feature.levels is None]
     with TemporaryDirectory() as scratch:
@@ -41,7 +44,7 @@ def draft(
         )
         problems = Problems()
         readable = population.check_features(data, list(model.inputs.values()), problems)
-        warnings = list(population.survey_features(data, readable, problems))
+        warnings = list(survey.survey_features(data, readable, problems))
         problems.raise_any()
         reference = population.reference_of(data, model.inputs, data)
         parts = [
@@ -57,7 +60,8 @@ def draft(
             ["[csv]", f"decimal = {_toml(decimal)}"] if decimal else [],
             _features(model, reference),
         ]
-        return "\n\n".join(filter(None, ("\n".join(lines).strip() for lines in parts))) + "\n"
+        text = "\n\n".join(filter(None, ("\n".join(lines).strip() for lines in parts)))
+        return f"{text}\n", warnings
 
 
 def _toml(value: object) -> str:
@@ -95,7 +99,7 @@ def _inputs(
         if (
             guesses.looks_like_id(name)
             and name not in model.inputs
-            and not any(population.id_warnings(data, name))
+            and not any(survey.id_warnings(data, name))
         ):
             yield f"id = {_toml(name)}  # a guess"
             break

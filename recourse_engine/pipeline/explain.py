@@ -62,9 +62,10 @@ def _account(run: StoredRun, outcome: dict[str, Any]) -> Iterator[Block]:
         return
     decision, row = run.manifest.decision, outcome["row"]
     verdict = VERDICTS[outcome["status"]].format(bound=words.number(outcome["lower_bound"]))
+    way = " A lower score is better for them." * (outcome["score"] > decision.window().high)
     yield Paragraph(
         f"{decision_sentence(run.model, decision)}\n"
-        f"This person has {standing(decision, outcome['score'])}.\n{verdict}"
+        f"This person has {standing(decision, outcome['score'])}.{way}\n{verdict}"
     )
     record = run.rows("people", row, row + 1)
     if outcome["status"] == "infeasible":

@@ -1,7 +1,7 @@
 """Opens a data set, checks its columns against the model, and reads people from it."""
 
-from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+import re
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +10,7 @@ import polars as pl
 
 from recourse_engine.errors import InputError, Problems, listed, suggestion
 from recourse_engine.model.additive import Feature
-from recourse_engine.model.levels import by_loose_key, is_old_key, loose_key
+from recourse_engine.model.levels import is_old_key
 from recourse_engine.pipeline import values
 from recourse_engine.pipeline.sources import (
     ROW_FAULT,
@@ -21,10 +21,6 @@ from recourse_engine.pipeline.sources import (
     sha256_of,
 )
 from recourse_engine.policy.reference import Reference
-
-COMMON = 20
-"""A message quotes a value only if this many people share it, so it never shows a record."""
-MOST_COUNTED_KEYS = 10_000
 
 
 def open_sources(
@@ -51,6 +47,7 @@ def open_sources(
             staged = csv_files.stage(source, columns, scratch / f"{what}-{at}.parquet")
             staged = replace(staged, rows=staged.count_rows())
             sources.append(csv_files.with_decimal_mark(staged, numeric, decimal))
+            csv_files.refuse_row_of_sums(sources[-1], numeric)
         else:
             sources.append(replace(source, rows=source.count_rows()))
     return sources
@@ -80,6 +77,13 @@ def check_features(
     sources: Sequence[Source], features: Sequence[Feature], problems: Problems
 ) -> list[Feature]:
     """Checks names and types without reading a value. Returns the features that can be read."""
+    unnamed = [f.name for f in features if re.fullmatch(r"feature_\d{4}", f.name)]
+    if unnamed and not any(name in source.schema for source in sources for name in unnamed):
+        problems.append(
+            f"The model was fitted without column names, so its inputs are {listed(unnamed, 3)}. "
+            "Fit it on a DataFrame or with feature_names, or give the data's columns these names."
+        )
+        return []
     readable = [f for f in features if has_column(sources, f.name, "a model input", problems)]
     for feature in readable:
         kinds = [source.schema[feature.name] for source in sources if source.rows]
@@ -91,49 +95,6 @@ def check_features(
                 "numbers as unknown. Fit the model again, or save the column as that very text."
             )
     return readable
-
-
-def survey_features(
-    sources: Sequence[Source], features: Sequence[Feature], problems: Problems
-) -> Iterator[str]:
-    """Reads the columns that may not fit the model. Yields warnings."""
-    for feature in features:
-        if feature.levels is not None:
-            yield from _level_warnings(sources, feature)
-            continue
-        texts = [s for s in sources if s.rows and values.is_text_type(s.schema[feature.name])]
-        unreadable = present = 0
-        for column, source in chunks(texts, feature.name):
-            numbers = source_numbers(column, source, feature.name)
-            unreadable += int(numbers.unreadable.sum())
-            present += int((numbers.unreadable | ~np.isnan(numbers.values)).sum())
-        if 2 * unreadable > present and unreadable > 1:
-            problems.append(
-                f"The model takes {feature.name!r} as a number, but {unreadable:,} of its "
-                f"{present:,} values are other text. Remove units and currency signs."
-            )
-
-
-def _level_warnings(sources: Sequence[Source], feature: Feature) -> Iterator[str]:
-    levels, unknown, total, present = feature.levels or (), Counter[str](), 0, 0
-    for column, source in chunks(sources, feature.name):
-        keys = values.read_levels(column, levels, source.is_untyped(feature.name)).drop_nulls()
-        strange = keys.filter(~keys.is_in(list(levels)))
-        unknown.update(dict(strange.value_counts(sort=True).head(MOST_COUNTED_KEYS).iter_rows()))
-        total, present = total + len(strange), present + len(keys)
-    if not total:
-        return
-    loose = by_loose_key(levels)
-    count = f"{total:,} of {present:,} values of {feature.name!r} are unknown to the model"
-    common = sorted(key for key, people in unknown.items() if people >= COMMON)
-    examples = f", such as {listed(common, 4)}" if common else ""
-    if 2 * total > present:
-        advice = "MOST VALUES ARE UNKNOWN, which is usually a spelling mismatch"
-    elif any(loose_key(key) in loose for key in unknown):
-        advice = "Some differ from a known level only in case, spacing or the form of a number"
-    else:
-        advice = "They are scored as the model scores an unknown level"
-    yield f"{count}{examples}. {advice}. The model knows {listed(levels)}."
 
 
 def source_numbers(column: pl.Series, source: Source, name: str) -> values.Numbers:
@@ -159,27 +120,6 @@ def reference_of(
     return Reference(
         column, lambda name: values.storage_of([s.schema[name] for s in data if s.rows])
     )
-
-
-def id_warnings(sources: Sequence[Source], name: str) -> Iterator[str]:
-    """Compares 64-bit hashes, so that millions of long ids take little memory."""
-    parts = [
-        (keys.hash().to_numpy(), keys.is_null().to_numpy())
-        for column, source in chunks(sources, name)
-        for keys in [read_ids(column, source, name).cast(pl.String)]
-    ]
-    if not parts:
-        return
-    hashes, missing = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
-    if missing.any():
-        yield f"{missing.sum():,} rows have no value in the id column {name!r}."
-    ordered = np.sort(hashes[~missing])
-    if len(repeated := ordered[1:][ordered[1:] == ordered[:-1]]):
-        rows = np.flatnonzero(hashes == repeated[0]).tolist()
-        yield (
-            f"Duplicate ids: {len(repeated):,} rows repeat an id of the column {name!r}, such as "
-            f"rows {listed(rows, 3)} (counted from 0). Each row is audited as a person of its own."
-        )
 
 
 def read_ids(column: pl.Series, source: Source, name: str) -> pl.Series:

@@ -15,7 +15,7 @@ from recourse_engine.errors import InputError, Problems
 from recourse_engine.model.additive import Model
 from recourse_engine.model.decision import Decision
 from recourse_engine.model.load import json_of_file, json_of_fitted, parse_model
-from recourse_engine.pipeline import attributes, population, rules
+from recourse_engine.pipeline import attributes, population, rules, survey
 from recourse_engine.pipeline.audit_file import AuditFile, Location, SolverName, read_audit_file
 from recourse_engine.pipeline.manifest import Inputs, Manifest
 from recourse_engine.pipeline.schemas import stored_names
@@ -153,9 +153,9 @@ def _open_data(checked: _Checked, scratch: Path) -> None:
     if not any(source.rows for source in data):
         warnings.append("The data has no rows.")
     readable = population.check_features(data, features, problems)
-    warnings += population.survey_features(data, readable, problems)
+    warnings += survey.survey_features(data, readable, problems)
     if audit.id and population.has_column(data, audit.id, "the id", problems) and not problems:
-        warnings += population.id_warnings(data, audit.id)
+        warnings += survey.id_warnings(data, audit.id)
 
 
 def _open_reference(checked: _Checked, scratch: Path) -> None:
@@ -178,7 +178,7 @@ def _open_reference(checked: _Checked, scratch: Path) -> None:
     if not any(source.rows for source in sources):
         raise InputError("The reference data has no rows, so it gives no scales.")
     readable = population.check_features(sources, features, problems)
-    found = population.survey_features(sources, readable, problems)
+    found = survey.survey_features(sources, readable, problems)
     checked.warnings += [f"In the reference data, {warning}" for warning in found]
 
 
@@ -188,6 +188,8 @@ def _policies(checked: _Checked, model: Model) -> tuple[Policy, dict[str, Policy
         checked.reference or checked.data, model.inputs, checked.data
     )
     policy = rules.main_rules(audit).resolve(model, reference)
+    if any(source.rows for source in checked.reference or checked.data):
+        checked.warnings += survey.idle_rule_warnings(policy, reference)
     if not policy.rules:
         checked.warnings.append("No feature may change, so no refused person has recourse.")
     scenarios = audit.scenarios if audit.what_if.scenarios else {}

@@ -172,8 +172,8 @@ def run_warnings(run: StoredRun, summary: Summary) -> list[str]:
         problems = pl.concat(part.drop_nulls() for part in run.parts("outcomes", ["problem"]))
         usual = problems["problem"].mode().sort()[0]
         warnings.append(
-            f"{counts['invalid']:,} rows could not be read, and have the status invalid "
-            f"(most often: {usual}). They are in no rate or cost."
+            f"{counts['invalid']:,} of the rows could not be read (most often: {usual}). Such a "
+            "row has the status invalid, and is in no rate or cost."
         )
     if unproven := counts["undecided"] + counts["plan_unproven"]:
         warnings.append(

@@ -40,7 +40,7 @@ def cost_warning(old: Policy, new: Policy) -> Iterator[Paragraph]:
     if repriced:
         yield Paragraph(
             f"Costs are not comparable: the scale or price of {words.joined(repriced)} differs "
-            "between the runs. To keep scales still, give both audits the same reference data.",
+            "between the runs. Only the same reference data and cost settings keep them still.",
             "warning",
         )
 

@@ -16,6 +16,7 @@ from recourse_engine.analysis.comparison import Line
 from recourse_engine.analysis.groups import OVERALL, Group
 from recourse_engine.analysis.summary import Summary, group_of
 from recourse_engine.report.cover import END, START, Count, Network
+from recourse_engine.report.veiled import veiled
 
 WHOLE_GROUP = ("people", "refused", "plan_found")
 UNREAD = ("invalid",)
@@ -36,11 +37,8 @@ class Shared(NamedTuple):
     summary: Summary
     hidden_groups: dict[str, int]
     all_findings: list[Line]  # to be counted, never shown
+    veiled: list[Line]  # in place of the hidden findings
     hides_anything: bool
-
-    @property
-    def hidden_findings(self) -> int:
-        return len(self.all_findings) - len(self.summary.findings)
 
 
 def shareable(summary: Summary, hide_below: int) -> Shared:
@@ -56,7 +54,9 @@ def shareable(summary: Summary, hide_below: int) -> Shared:
         before["attribute"]: len(before["groups"]) - len(after["groups"])
         for before, after in zip(summary.attributes, attributes, strict=True)
     }
-    return Shared(shown, fewer, summary.findings, any(hidden))
+    unseen = (gap for gap in summary.findings if _line("gaps", gap, summary, hidden) is None)
+    veiled_lines = [veiled(summary, gap, hide_below) for gap in unseen]
+    return Shared(shown, fewer, summary.findings, veiled_lines, any(hidden))
 
 
 class _Layer(NamedTuple):

@@ -14,6 +14,7 @@ from recourse_engine.report.document import Block, Bullets, Heading, Paragraph, 
 
 LEADING_METRICS = ("recourse_rate", "mean_cost", "approval_rate", "median_cost")
 GROUPS_IN_SENTENCES, SENTENCES_A_GROUP, SENTENCES_AN_INTERSECTION = 12, 3, 1
+MOST_VEILED = 12
 AMONG = {"people": "people", "refused": "refused people", "plan_found": "people with a plan"}
 VERDICTS = {
     "flagged": "finding",
@@ -22,6 +23,12 @@ VERDICTS = {
     "small": "no material gap",
     "too_few": "too few people",
 }
+OTHER_VERDICTS = (
+    ("borderline", "{:,} found a real gap just short of that size"),
+    ("small", "{:,} found no material gap"),
+    ("unclear", "{:,} could not tell"),
+    ("too_few", "{:,} had too few people to tell"),
+)
 UNDER_SCENARIO = {
     "holds": "holds",
     "reversed": "is reversed",
@@ -35,10 +42,6 @@ UNDER_SCENARIO = {
 
 def formatter(summary: Summary, metric: str) -> words.Format:
     return words.percent if summary.metrics[metric]["kind"] == "rate" else words.cost
-
-
-def group_name(group: Group) -> str:
-    return f"{group.label} ({group.attribute})"
 
 
 def gap_size(summary: Summary, gap: Line) -> tuple[str, str]:
@@ -60,7 +63,7 @@ def finding_sentence(summary: Summary, gap: Line) -> str:
     size, interval = gap_size(summary, gap)
     is_higher, is_rate = gap["difference"] > 0, summary.metrics[metric]["kind"] == "rate"
     comparison = (
-        f"{'higher' if is_higher else 'lower'} for {group_name(own)} than for {pair[1].label}"
+        f"{'higher' if is_higher else 'lower'} for {words.group_name(own)} than for {pair[1].label}"
     )
     if (own, metric) in summary.figures:
         values = _both(summary, pair, metric, formatter(summary, metric))
@@ -68,10 +71,7 @@ def finding_sentence(summary: Summary, gap: Line) -> str:
         claim = f"The {summary.metrics[metric]['words']} is {comparison}: {values}"
         claim += f", {size}" if interval else ""
     else:
-        claim = (
-            f"The share who can win approval within a budget is {comparison}: "
-            f"at its widest, a gap of {size}"
-        )
+        claim = f"The {words.CURVE} is {comparison}: at its widest, a gap of {size}"
     among = AMONG[summary.metrics[metric]["among"]]
     people = f"{words.count(gap['people'])} and {words.count(gap['reference_people'])} {among}"
     if gap["people"] is None:
@@ -168,6 +168,7 @@ def findings_section(shared: Shared, context: Context) -> Iterator[Block]:
         "note",
     )
     yield from _findings_in_sentences(summary)
+    yield from _veiled_findings(shared)
 
 
 def _findings_in_sentences(summary: Summary) -> Iterator[Block]:
@@ -175,10 +176,10 @@ def _findings_in_sentences(summary: Summary) -> Iterator[Block]:
     single = {split["attribute"] for split in summary.attributes if len(split["parts"]) == 1}
     for group, gaps in list(by_group.items())[:GROUPS_IN_SENTENCES]:
         count = words.counted(len(gaps), "finding")
-        yield Heading(f"{group_name(group)} against {gaps[0]['reference']}: {count}", 4)
+        yield Heading(f"{words.group_name(group)} against {gaps[0]['reference']}: {count}", 4)
         most = SENTENCES_A_GROUP if group.attribute in single else SENTENCES_AN_INTERSECTION
         yield Bullets([_with_scenarios(summary, gap) for gap in gaps[:most]])
-    if rest := [group_name(group) for group in list(by_group)[GROUPS_IN_SENTENCES:]]:
+    if rest := [words.group_name(group) for group in list(by_group)[GROUPS_IN_SENTENCES:]]:
         yield Heading("Other groups with findings", 4)
         yield Paragraph(f"{'; '.join(rest)}.")
     if by_group:
@@ -196,21 +197,29 @@ def _tally_of_verdicts(shared: Shared) -> str:
     summary = shared.summary
     if not summary.attributes:
         return "The audit names no groups, so none were compared."
+    sentences = [
+        f"The audit has {words.counted(len(shared.all_findings), 'finding')}. A finding is a gap "
+        "between groups that is both large enough to matter and too large to put down to chance."
+    ]
     verdicts = Counter(summary.tables["gaps"]["verdict"])
-    groups = words.counted(len(findings_by_group(summary)), "group")
-    text = (
-        f"Of {words.counted(verdicts.total(), 'comparison')} between groups shown here, "
-        f"{words.counted(verdicts['flagged'], 'is a finding', 'are findings')}"
-        f"{f', in {groups}' if verdicts['flagged'] else ''}. A finding is a gap that is both large "
-        f"enough to matter and too large to put down to chance. In {verdicts['borderline']:,} the "
-        f"gap is real but falls just short of that size, and in {verdicts['small']:,} there is "
-        f"no material gap. In {verdicts['unclear']:,} the data can't tell, and "
-        f"{verdicts['too_few']:,} had too few people to test: neither means that there is no gap."
+    if others := [text.format(verdicts[key]) for key, text in OTHER_VERDICTS if verdicts[key]]:
+        sentences.append(f"Of the other comparisons shown here, {words.joined(others)}.")
+    if verdicts["unclear"] or verdicts["too_few"]:
+        sentences.append("Not being able to tell doesn't mean that there is no gap.")
+    return " ".join(sentences)
+
+
+def _veiled_findings(shared: Shared) -> Iterator[Block]:
+    if not shared.veiled:
+        return
+    yield Heading(f"With hidden figures: {words.counted(len(shared.veiled), 'finding')}", 4)
+    yield Paragraph(
+        "Their exact figures would reveal the count of a very small group. The auditor has them "
+        "in summary.json."
     )
-    if shared.hidden_findings:
-        more = words.counted(shared.hidden_findings, "more finding rests", "more findings rest")
-        text += f" {more} on hidden counts: ask the auditor for summary.json."
-    return text
+    sentences = list(dict.fromkeys(line["sentence"] for line in shared.veiled))
+    rest = len(sentences[MOST_VEILED:])
+    yield Bullets(sentences[:MOST_VEILED] + [f"And {rest:,} more."] * bool(rest))
 
 
 def _with_scenarios(summary: Summary, gap: Line) -> str:
@@ -231,7 +240,9 @@ def findings_table(summary: Summary, context: Context) -> Table:
     for group, gaps in findings_by_group(summary).items():
         for gap in gaps:
             under = _scenario_verdicts(summary, gap).items()
-            scenarios = "; ".join(f"{name}: {UNDER_SCENARIO[verdict]}" for name, verdict in under)
+            scenarios = "; ".join(
+                f"{name}: {UNDER_SCENARIO[verdict].removeprefix('is ')}" for name, verdict in under
+            )
             rows.append(
                 [
                     f"{group.label}\n{group.attribute}, against {gap['reference']}",

@@ -27,7 +27,12 @@ HIDDEN = "hidden"
 def groups_section(shared: Shared, context: Context) -> Iterator[Block]:
     summary = shared.summary
     yield Heading("Groups")
-    yield Paragraph("Under each estimate in a table stands its 95% interval.", "note")
+    yield Paragraph(
+        "Under each estimate in a table stands its 95% interval. A finding must pass a stricter "
+        "test, because the audit makes many comparisons: two intervals can lie apart and still "
+        "read “can't tell”.",
+        "note",
+    )
     yield Heading("Everyone", 3)
     yield _counts_table(summary, [OVERALL], "What became of each row of the data")
     yield from _overall_table(summary)

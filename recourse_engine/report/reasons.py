@@ -10,7 +10,7 @@ from recourse_engine.report import words
 from recourse_engine.report.context import Context
 from recourse_engine.report.document import Block, Heading, Paragraph, Table
 from recourse_engine.report.features import bar_chart
-from recourse_engine.report.findings import findings_by_group, group_name
+from recourse_engine.report.findings import findings_by_group
 
 GROUPS_EXPLAINED, PARTS_SHOWN = 3, 7
 
@@ -33,7 +33,7 @@ def _gap(summary: Summary, group: Group, context: Context) -> Iterator[Block]:
     if not lines:
         return
     own, reference = group.label, lines[0]["reference"]
-    yield Heading(f"Why {group_name(group)} differs from {reference}", 3)
+    yield Heading(f"Why {words.group_name(group)} differs from {reference}", 3)
     terms = {term_name(model, at): names.term(term.features) for at, term in enumerate(model.terms)}
     if distance := _largest(lines, "distance"):
         yield Paragraph(

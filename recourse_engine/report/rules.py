@@ -119,7 +119,10 @@ def _level_moves(rule: LevelRule, names: words.Names) -> Iterator[str]:
         return words.joined((names.level(rule.feature, level) for level in own), last)
 
     is_free = len(rule.costs) == len(names.model.feature(rule.feature).levels or ())
-    yield "to any level" if is_free else f"to {levels(rule.costs)}"
+    if not is_free:
+        yield f"to {levels(rule.costs)}"
+    elif rule.direction == "any" and not rule.moves:
+        yield "to any level"
     if rule.direction != "any":
         yield f"{DIRECTIONS[rule.direction]} in the order {levels(rule.order, 'then')}"
     for old, new in (rule.moves or {}).items():
@@ -134,9 +137,9 @@ def price(rule: Rule, names: words.Names) -> str:
             return (
                 f"{words.number(rule.step_cost * rule.weight)} for each step in the order of levels"
             )
-        least, most = (
-            words.number(rule.weight * end(rule.costs.values(), default=0)) for end in (min, max)
-        )
+        table = rule.cost_table(names.model.feature(rule.feature))
+        allowed = table[table < float("inf")].tolist()
+        least, most = (words.number(end(allowed, default=0)) for end in (min, max))
         return f"{least} for a move" if least == most else f"{least} to {most}, by the new level"
     weight = f"{rule.weight:g}"
     if rule.measure != "distance":

@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from recourse_engine.analysis.groups import Group
 from recourse_engine.model.additive import Model
 from recourse_engine.model.decision import Decision
 from recourse_engine.policy.check import level_named
 from recourse_engine.policy.settings import FeatureSettings
 
 ABSENT = "–"
+CURVE = "share who can win approval within a budget"
 Format = Callable[[Any], str]
 
 
@@ -83,6 +85,10 @@ def counted(how_many: int, one: str, many: str = "") -> str:
 def joined(items: Iterable[str], last: str = "and") -> str:
     *first, final = list(items) or [""]
     return f"{', '.join(first)} {last} {final}" if first else final
+
+
+def group_name(group: Group) -> str:
+    return f"{group.label} ({group.attribute})"
 
 
 def capital(text: str) -> str:
