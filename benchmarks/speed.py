@@ -40,12 +40,16 @@ def time_search(workload: Workload) -> Timed:
 def slowest_rows(workload: Workload, refused: np.ndarray) -> list[tuple[float, int, int]]:
     """Seconds, nodes and row number. Each row is timed alone, in the kernels."""
     solver = workload.run.solver(workload.run.manifest.policy, "search")
-    batch, found = make_batch(solver.model, solver.policy, workload.people[refused]), []
-    for at, row in enumerate(workload.frame["row"].gather(refused)):
+    batch = make_batch(solver.model, solver.policy, workload.people[refused])
+
+    def alone(at: int) -> tuple[float, int, int]:
         one, start = batch.take(slice(at, at + 1)), time.process_time()
         nodes = solver.answer(one, solver.goal).results["nodes"][0]
-        found.append((time.process_time() - start, nodes, row))
-    return sorted(found, reverse=True)[:3]
+        return time.process_time() - start, nodes, workload.frame["row"][int(refused[at])]
+
+    # A pause can make any row look slow, so the slowest are timed again.
+    suspects = sorted(range(len(refused)), key=alone)[-30:]
+    return sorted((min(alone(at) for _ in range(REPEATS)) for at in suspects), reverse=True)[:3]
 
 
 def time_predict(workload: Workload) -> float:

@@ -11,6 +11,7 @@ from audits import ROOT, differing_tables
 from lender import FEATURES, INPUTS, applicants, fit
 from recourse_engine import open_run, run_audit
 from recourse_engine.analysis.schemas import SUMMARY_SCHEMAS
+from recourse_engine.pipeline.manifest import FORMAT_VERSION
 from recourse_engine.pipeline.schemas import ROW_TABLES
 
 PART = "part-000000.parquet"
@@ -170,10 +171,10 @@ def test_a_newer_format_is_refused(run_copy, cli, command):
     assert status == 2 and "99" in text and "newer" in text
 
 
-@pytest.mark.parametrize("stored", sorted((ROOT / "tests" / "stored").glob("format-*")), ids=str)
-def test_every_released_format_opens_whole(stored, cli, tmp_path):
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_every_released_format_opens_whole(version, cli, tmp_path):
     """Never make these folders again: they stand for what users have archived."""
-    folder = shutil.copytree(stored, tmp_path / "stored")
+    folder = shutil.copytree(ROOT / "tests" / "stored" / f"format-{version}", tmp_path / "stored")
     run = open_run(folder / "run")
     for name in (*ROW_TABLES, *SUMMARY_SCHEMAS):
         assert not run.table(name).is_empty()
