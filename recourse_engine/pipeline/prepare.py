@@ -24,7 +24,7 @@ from recourse_engine.policy.rules import Policy
 
 LIBRARIES = ("recourse-audit", "numpy", "scipy", "polars", "numba", "pulp", "highspy", "prefect")
 PARTITIONS_WANTED = 32
-LEAST_PARTITION_ROWS, MOST_PARTITION_ROWS = 1_000, 50_000
+LEAST_PARTITION_ROWS, MOST_PARTITION_ROWS = 4_000, 50_000
 
 
 @dataclass(frozen=True)
