@@ -1,5 +1,6 @@
 """With a real Prefect server and a real Dask cluster, both on loopback."""
 
+import asyncio
 import json
 import os
 import shutil
@@ -7,16 +8,19 @@ import socket
 import sqlite3
 import subprocess
 import sys
-from contextlib import ExitStack, closing, contextmanager
+import threading
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 import httpx
 import polars as pl
 import pytest
+import uvicorn
 
 from audits import COMMAND, ROOT, command, differing_tables, wait_for
 from lender import Lender, applicants
 from recourse_engine import run_audit
+from recourse_flows.server_process import listen, run_until_stopped
 
 BIN = Path(sys.executable).parent
 MARKERS = ["marker-id", "marker-level", "marker-unreadable", "marker-group", "987654321"]
@@ -176,3 +180,28 @@ def test_a_server_that_does_not_answer_gets_a_plain_message(home, marked):
         result = command("run", marked / "audit.toml", "--out", marked / "unserved", env=env)
     assert result.returncode == 1 and "doesn't answer" in result.stderr
     assert "Traceback" not in result.stderr
+
+
+def test_a_stopped_server_does_not_wait_for_a_task_that_never_ends():
+    async def never_end():
+        while not released.is_set():
+            with suppress(asyncio.CancelledError):
+                await asyncio.sleep(0.01)
+
+    async def app(scope, receive, send):
+        await receive()
+        left_over.append(asyncio.create_task(never_end()))
+        await send({"type": "lifespan.startup.complete"})
+        await receive()
+        await send({"type": "lifespan.shutdown.complete"})
+
+    left_over, released = [], threading.Event()
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None))
+    thread = threading.Thread(target=run_until_stopped, args=(server, listen(False)), daemon=True)
+    thread.start()
+    wait_for(lambda: server.started)
+    server.should_exit = True
+    wait_for(lambda: not thread.is_alive())
+    assert not left_over[0].done()
+    released.set()
+    left_over[0].get_loop().run_until_complete(left_over[0])

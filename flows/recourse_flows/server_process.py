@@ -6,12 +6,15 @@ It imports Prefect at once, but touches no database until it reads a line. It an
 port. When its input closes, which a killed parent can't prevent, it stops.
 """
 
+import asyncio
 import os
 import socket
 import sys
 import threading
 import time
 from contextlib import suppress
+
+import uvicorn
 
 USUAL_PORT = 4200
 SECONDS_TO_STOP = 30
@@ -35,13 +38,17 @@ def listen(is_full: bool) -> socket.socket:
     return socket.create_server(("127.0.0.1", 0))
 
 
+def run_until_stopped(server: uvicorn.Server, listener: socket.socket) -> None:
+    """`server.run` would also wait for leftover tasks. One that closes SQLite may never end."""
+    asyncio.new_event_loop().run_until_complete(server.serve([listener]))
+
+
 def serve(is_full: bool) -> None:
     listener = listen(is_full)
     port = listener.getsockname()[1]
     os.environ["PREFECT_UI_API_URL"] = f"http://127.0.0.1:{port}/api"
     answer = os.dup(1)
     os.dup2(2, 1)  # only the port goes to the parent
-    import uvicorn
     from filelock import FileLock
     from prefect.server.api.server import create_app
     from prefect.settings import get_current_settings
@@ -49,7 +56,7 @@ def serve(is_full: bool) -> None:
     app = create_app(ephemeral=not is_full, final=True)
     server = uvicorn.Server(uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=2))
     wanted.wait()
-    thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+    thread = threading.Thread(target=run_until_stopped, args=(server, listener), daemon=True)
     home = get_current_settings().home
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     with FileLock(home / "recourse-audit.lock"):  # two first starts must not both migrate
