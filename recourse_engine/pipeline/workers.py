@@ -5,7 +5,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, ThreadPoolExecutor, as_completed
+from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor, as_completed
 from typing import Any, Self
 
 from joblib.externals.loky import ProcessPoolExecutor, cpu_count
@@ -63,11 +63,9 @@ class WorkerPool:
     def call(self, function: Callable[[Any], Any], argument: Any) -> Any:
         """Waits for the result. Each thread that calls at the same time gets its own worker."""
         with self._lock:
-            if self._closed:
-                raise RunError("The run was stopped.")
             executor = self._idle.pop() if self._idle else self._new_executor()
         try:
-            result = executor.submit(function, argument).result()
+            result = self._submit(executor, function, argument).result()
         except BrokenExecutor:
             raise WorkerDied("A worker process died. It may have run out of memory.") from None
         except RunError as error:
@@ -75,6 +73,18 @@ class WorkerPool:
             raise RunError(str(error)) from None
         self._idle.append(executor)
         return result
+
+    def _submit(
+        self, executor: ProcessPoolExecutor, function: Callable[[Any], Any], argument: Any
+    ) -> Future[Any]:
+        with self._lock:
+            if self._closed:
+                raise RunError("The run was stopped.")
+            future = executor.submit(function, argument)
+            # loky's own thread crashes if it is shut down before it has taken up a call.
+            while not (future.running() or future.done()):
+                time.sleep(0.001)
+        return future
 
     def _new_executor(self) -> ProcessPoolExecutor:
         self._all.append(
