@@ -1,5 +1,7 @@
 """The pool of worker processes."""
 
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -26,3 +28,24 @@ def test_closing_just_after_a_call_prints_no_traceback(monkeypatch):
         time.sleep(0.05)
     assert stopped.exception() is not None
     assert crashes == []
+
+
+def test_ctrl_c_does_not_reach_a_worker_that_is_still_starting():
+    script = """
+import os, signal, threading, time, psutil
+from recourse_engine.pipeline.workers import WorkerPool
+
+def interrupt_workers():
+    while True:
+        for child in psutil.Process().children():
+            if "popen_loky" in " ".join(child.cmdline()):
+                child.send_signal(signal.SIGINT)
+        time.sleep(0.01)
+
+threading.Thread(target=interrupt_workers, daemon=True).start()
+with WorkerPool(1) as pool:
+    print(pool.call(abs, -7), flush=True)
+    os._exit(0)
+"""
+    ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert ran.stdout == "7\n" and "KeyboardInterrupt" not in ran.stderr

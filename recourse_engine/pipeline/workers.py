@@ -2,10 +2,13 @@
 
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
+from multiprocessing import resource_tracker
 from typing import Any, Self
 
 from joblib.externals.loky import ProcessPoolExecutor, cpu_count
@@ -36,6 +39,20 @@ def exit_with_parent(parent: int, stop: Callable[[], object] = lambda: os._exit(
 def _start_worker(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
     exit_with_parent(parent)
+
+
+@contextmanager
+def _ctrl_c_held_back() -> Iterator[None]:
+    """A worker started in here inherits the block, which covers it until `_start_worker` runs."""
+    if sys.platform == "win32":
+        yield
+        return
+    resource_tracker.ensure_running()  # its start would lift the block
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 class WorkerPool:
@@ -80,7 +97,8 @@ class WorkerPool:
         with self._lock:
             if self._closed:
                 raise RunError("The run was stopped.")
-            future = executor.submit(function, argument)
+            with _ctrl_c_held_back():
+                future = executor.submit(function, argument)
             # loky's own thread crashes if it is shut down before it has taken up a call.
             while not (future.running() or future.done()):
                 time.sleep(0.001)
