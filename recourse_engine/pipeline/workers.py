@@ -25,20 +25,20 @@ class WorkerDied(RunError):
     pass
 
 
-def exit_with_parent(parent: int, stop: Callable[[], object] = lambda: os._exit(1)) -> None:
+def _exit_with_parent(parent: int) -> None:
     """A parent that is killed can't stop its children, so they watch it."""
 
     def watch() -> None:
         while os.getppid() == parent:
             time.sleep(0.1)
-        stop()
+        os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
 
 
 def _start_worker(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
-    exit_with_parent(parent)
+    _exit_with_parent(parent)
 
 
 @contextmanager
