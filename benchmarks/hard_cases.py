@@ -12,8 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
-from recourse_engine.pipeline.stored import StoredRun
 from recourse_engine.solve.status import Status
+from recourse_engine.store.stored_run import StoredRun
 from workload import DEMO, Timed, Workload
 
 WIDE_ROWS = 1000

@@ -86,14 +86,16 @@ def coverage(population: Outcomes, size: int, trials: int, rng: Generator) -> di
     widest = widest_gaps(*(truth["curve_distance"] for truth in truths))
     held = defaultdict(list)
     for _ in range(trials):
-        own, other = (estimates(side, rng.integers(len(everyone), size=n)) for side, n in sides)
+        of_group, other = (
+            estimates(side, rng.integers(len(everyone), size=n)) for side, n in sides
+        )
         for metric in METRICS:
             name, kind = metric.name, kind_of(metric)
-            gap, truth = contrast(own[name], other[name]), true_gaps[name]
-            if isinstance(own[name], Values):
+            gap, truth = contrast(of_group[name], other[name]), true_gaps[name]
+            if isinstance(of_group[name], Values):
                 held[kind, "difference"].append(gap.low <= widest[gap.difference > 0] <= gap.high)
                 continue
-            low, high = own[name].bounds(Z95)
+            low, high = of_group[name].bounds(Z95)
             held[kind, "estimate"].append(low <= truths[0][name].value <= high)
             held[kind, "difference"].append(gap.low <= truth.difference <= gap.high)
             held[kind, "ratio"].append(gap.ratio_low <= truth.ratio <= gap.ratio_high)
@@ -121,7 +123,7 @@ def power(
 ) -> float:
     """The share of audits that flag the group whose costs were raised."""
     found = (findings(population, size, rng, planted) for _ in range(audits))
-    return float(np.mean([any(gap["attribute"] == "first" for gap in own) for own in found]))
+    return float(np.mean([any(gap["attribute"] == "first" for gap in gaps) for gaps in found]))
 
 
 def main() -> None:
@@ -136,7 +138,7 @@ def main() -> None:
         print(f"\n{name}: coverage in percent, at group sizes {SIZES}")
         by_size = [coverage(population, size, options.trials, rng) for size in SIZES]
         for key in by_size[0]:
-            print(f"  {', '.join(key):28}", *(f"{100 * own[key]:6.1f}" for own in by_size))
+            print(f"  {', '.join(key):28}", *(f"{100 * held[key]:6.1f}" for held in by_size))
         audits = options.trials // 20
         false = false_alarms(population, 2000, audits, rng)
         print(f"  Of {audits} audits of 2,000 people, split at random: {false:.1%} with a finding")

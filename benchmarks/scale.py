@@ -50,7 +50,7 @@ def more_people(workload: Workload, rows: int) -> pl.DataFrame:
 
 def memory_of(process: psutil.Process) -> int:
     with suppress(psutil.NoSuchProcess):
-        return sum(own.memory_full_info().pss for own in (process, *process.children(True)))
+        return sum(member.memory_full_info().pss for member in (process, *process.children(True)))
     return 0
 
 
@@ -66,14 +66,15 @@ def measure(audit: Path, data: Path, workers: int, flags: list[str]) -> Measured
         if process.returncode:
             sys.exit(f"The run on {data.name} failed.")
         manifest = json.loads(Path(out, "manifest.json").read_bytes())
-    own = Measured(
+    measured = Measured(
         seconds, peak / 1e6, manifest["solve_cpu_seconds"], manifest["what_if_cpu_seconds"]
     )
     print(
-        f"{data.stem:>9} rows, {workers} workers: {own.seconds:6.1f} s, {own.megabytes:5.0f} MB; "
-        f"CPU in the solve {own.solve:.1f} s, in what-if solves {own.what_if:.1f} s"
+        f"{data.stem:>9} rows, {workers} workers: {measured.seconds:6.1f} s, "
+        f"{measured.megabytes:5.0f} MB; "
+        f"CPU in the solve {measured.solve:.1f} s, in what-if solves {measured.what_if:.1f} s"
     )
-    return own
+    return measured
 
 
 def main() -> None:

@@ -21,8 +21,9 @@ import joblib
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from recourse_engine.pipeline.workers import ONE_THREAD_EACH
-from recourse_engine.policy.rules import NumberRule, change_costs
+from recourse_engine.policy.number_rule import NumberRule
+from recourse_engine.policy.policy import change_costs
+from recourse_engine.run.workers import ONE_THREAD_EACH
 from recourse_engine.solve.batch import make_batch
 from recourse_engine.solve.status import Status
 from workload import DEMO, Timed, Workload
@@ -33,7 +34,9 @@ REPEATS = 5
 
 def time_search(workload: Workload) -> Timed:
     """The median of several runs."""
-    runs = sorted((workload.solve("search") for _ in range(REPEATS)), key=lambda own: own.seconds)
+    runs = sorted(
+        (workload.solve("search") for _ in range(REPEATS)), key=lambda timed: timed.seconds
+    )
     return runs[REPEATS // 2]
 
 

@@ -13,13 +13,13 @@ import pandas as pd
 import polars as pl
 from interpret.glassbox import ExplainableBoostingClassifier, ExplainableBoostingRegressor
 
-from recourse_engine.pipeline.audit_file import SolverName
-from recourse_engine.pipeline.partition import read_partition
-from recourse_engine.pipeline.prepare import Request, prepare
-from recourse_engine.pipeline.stored import StoredRun
-from recourse_engine.policy.rules import Policy
+from recourse_engine.audit_file.sections import SolverName
+from recourse_engine.policy.policy import Policy
+from recourse_engine.run.partition import read_partition
+from recourse_engine.run.prepare import Request, prepare
 from recourse_engine.solve.solver import Solution
 from recourse_engine.solve.status import Status
+from recourse_engine.store.stored_run import StoredRun
 
 DEMO = Path(__file__).parents[1] / "data" / "taiwan.toml"
 
@@ -55,7 +55,7 @@ class Workload:
             (Path(scratch) / "model.json").write_bytes(model)
             run = StoredRun(Path(scratch), manifest)
             records = [read_partition(run, at) for at in manifest.partitions]
-        valid = [own.people.filter(own.about["problem"].is_null()) for own in records]
+        valid = [part.people.filter(part.about["problem"].is_null()) for part in records]
         return cls(run, json.loads(model), pl.concat(valid))
 
     @cached_property
@@ -109,6 +109,10 @@ def _bins(feature: dict[str, Any]) -> list[Any]:
     if feature["type"] == "continuous":
         return [np.array(cuts, float) for cuts in feature["cuts"]]
     return [
-        {level: at for at, own in enumerate(binning, 1) for level in np.atleast_1d(own).tolist()}
+        {
+            level: at
+            for at, shared_bin in enumerate(binning, 1)
+            for level in np.atleast_1d(shared_bin).tolist()
+        }
         for binning in feature["categories"]
     ]

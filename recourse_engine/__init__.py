@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from recourse_engine.errors import InputError, RunError
 
 if TYPE_CHECKING:
-    from recourse_engine.pipeline.api import Run, open_run, run_audit
+    from recourse_engine.api import Run, open_run, run_audit
 
 __all__ = ["InputError", "Run", "RunError", "open_run", "run_audit"]
 
@@ -18,6 +18,6 @@ def __getattr__(name: str) -> Any:
     # Loaded on first use, so that `--help` and the workers don't wait for what they don't need.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from recourse_engine.pipeline import api
+    from recourse_engine import api
 
     return getattr(api, name)

@@ -45,8 +45,8 @@ def safe_message(error: BaseException, what: str) -> str:
         return f"{what} failed: {error.strerror}" + (
             f" ({error.filename})." if error.filename else "."
         )
-    own = [f for f in traceback.extract_tb(error.__traceback__) if "recourse_" in f.filename][-1:]
-    place = "".join(f" in {Path(frame.filename).name}, line {frame.lineno}" for frame in own)
+    ours = [f for f in traceback.extract_tb(error.__traceback__) if "recourse_" in f.filename][-1:]
+    place = "".join(f" in {Path(frame.filename).name}, line {frame.lineno}" for frame in ours)
     return f"{what} failed with {type(error).__name__}{place}."
 
 

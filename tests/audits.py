@@ -1,37 +1,29 @@
 """Writes audit files and runs them, for the other tests."""
 
 import json
-import math
 import subprocess
 import sys
 import time
 from pathlib import Path
 
 import polars as pl
+import tomlkit
 
-from recourse_engine.pipeline.job import Progress, open_job
-from recourse_engine.pipeline.prepare import make_request
-from recourse_engine.pipeline.stages import run_task
+from recourse_engine.run.job import Progress, open_job
+from recourse_engine.run.prepare import make_request
+from recourse_engine.run.stages import run_task
+from recourse_engine.run.summarising import compute_summary
 
 ROOT = Path(__file__).parent.parent
 COMMAND = str(Path(sys.executable).with_name("recourse-audit"))
 TABLES = ("outcomes", "changes", "people", "what_if", "summary")
 
 
-def toml(value):
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{toml(key)} = {toml(own)}" for key, own in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(toml, value)) + "]"
-    if isinstance(value, float) and not math.isfinite(value):
-        return repr(value)
-    return json.dumps(str(value) if isinstance(value, Path) else value, ensure_ascii=False)
-
-
 def write_audit(path, settings):
     """A key whose value is None is left out."""
-    lines = [f"{key} = {toml(value)}\n" for key, value in settings.items() if value is not None]
-    path.write_text("".join(lines), encoding="utf-8")
+    plain = json.loads(json.dumps(settings, default=str))
+    given = {key: value for key, value in plain.items() if value is not None}
+    path.write_text(tomlkit.dumps(given), encoding="utf-8")
     return path
 
 
@@ -41,6 +33,7 @@ class Solved:
     def __init__(self, audit, out, model=None, solver=None):
         with open_job(make_request(audit, None, solver, model, 1), out) as job:
             job.solve(lambda tasks: (run_task(t) for t in tasks if t.stage == "solve"), Progress())
+        self.run = job.run
         self.manifest, self.warnings = job.run.manifest, "\n".join(job.run.manifest.warnings)
         self.outcomes = pl.concat(job.run.parts("outcomes"))
         self.changes = pl.concat(job.run.parts("changes"))
@@ -49,12 +42,19 @@ class Solved:
         return self.outcomes.equals(other.outcomes) and self.changes.equals(other.changes)
 
 
+def summarised(audit, out):
+    """The summary of a whole run, without the time that its documents take."""
+    with open_job(make_request(audit, None, None, None, 1), out) as job:
+        job.solve(lambda tasks: map(run_task, tasks), Progress())
+    return compute_summary(job.run)
+
+
 def tables_of(folder):
     """Every table of a run, whatever its partitions."""
     paths = {name: sorted(Path(folder, name).glob("*.parquet")) for name in TABLES}
     summary = {path.stem: pl.read_parquet(path) for path in paths.pop("summary")}
     assert summary and all(paths.values())
-    return summary | {name: pl.concat(map(pl.read_parquet, own)) for name, own in paths.items()}
+    return summary | {name: pl.concat(map(pl.read_parquet, parts)) for name, parts in paths.items()}
 
 
 def differing_tables(first, second):

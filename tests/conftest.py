@@ -1,5 +1,7 @@
 import os
 import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 
@@ -10,6 +12,15 @@ from recourse_flows.cli import exit_status
 
 telemetry.switch_off()
 os.environ.pop("PREFECT_API_URL", None)  # no test may reach the developer's own server
+
+
+def pytest_sessionstart(session):
+    """Fills numba's cache before xdist's workers start, or each would compile for itself."""
+    if getattr(session.config.option, "numprocesses", None):
+        with TemporaryDirectory() as folder:
+            lender = Lender(Path(folder), fit(applicants(200)), applicants(20))
+            for solver in ("search", "milp"):
+                lender.solve(search={"solver": solver})
 
 
 @pytest.fixture(scope="session")

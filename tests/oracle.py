@@ -36,17 +36,17 @@ class Oracle:
             name: [(None, 0.0), *self.moves(name, self.data[name][row])]
             for name in self.audit["features"]
         }
-        picks = np.indices([len(own) for own in options.values()]).reshape(len(options), -1)
+        picks = np.indices([len(moves) for moves in options.values()]).reshape(len(options), -1)
         most = self.audit.get("plans", {}).get("max_changes", len(options))
         picks = picks[:, (picks > 0).sum(axis=0) <= most]
         people = self.data.iloc[np.full(picks.shape[1], row)].reset_index(drop=True)
         plans, costs = {}, np.zeros(len(people))
-        for (name, own), pick in zip(options.items(), picks, strict=True):
-            new = [value for value, _ in own]
+        for (name, moves), pick in zip(options.items(), picks, strict=True):
+            new = [value for value, _ in moves]
             column = pd.Series([self.data[name][row], *new[1:]], dtype=self.data[name].dtype)
             people[name] = column.iloc[pick].reset_index(drop=True)
             plans[name] = pd.Series(np.array(new, object)[pick], dtype=object)
-            costs += np.array([cost for _, cost in own])[pick]
+            costs += np.array([cost for _, cost in moves])[pick]
         wins = self.approves(people, with_margin=True)
         return pd.DataFrame(plans)[wins], costs[wins]
 

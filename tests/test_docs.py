@@ -11,9 +11,9 @@ from interpret.glassbox import ExplainableBoostingClassifier
 from audits import ROOT, Solved, write_audit
 from lender import FEATURES, applicants
 from recourse_engine import limits
-from recourse_engine.analysis.schemas import SUMMARY_SCHEMAS
-from recourse_engine.pipeline.audit_file import AuditFile
-from recourse_engine.pipeline.schemas import ROW_TABLES
+from recourse_engine.analysis.summary_tables import SUMMARY_SCHEMAS
+from recourse_engine.audit_file.sections import AuditFile
+from recourse_engine.store.row_tables import ROW_TABLES
 
 PAGES = {path.name: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
 BASE = {

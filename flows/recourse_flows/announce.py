@@ -11,12 +11,12 @@ from prefect.artifacts import (
 )
 from prefect.events import emit_event
 
-from recourse_engine.pipeline.compare import compare
-from recourse_engine.pipeline.folder import add_file
-from recourse_engine.pipeline.job import STEPS, Progress
-from recourse_engine.pipeline.stored import StoredRun
-from recourse_engine.pipeline.summarising import load_shareable
+from recourse_engine.commands.compare import compare
 from recourse_engine.report.findings import finding_sentence, overview
+from recourse_engine.run.job import STEPS, Progress
+from recourse_engine.run.summarising import load_disclosed
+from recourse_engine.store.folder import add_file
+from recourse_engine.store.stored_run import StoredRun
 
 FINDING_EVENT = "recourse-audit.finding"
 SECONDS_BETWEEN_UPDATES = 2
@@ -40,13 +40,14 @@ class ProgressArtifact(Progress):
 
 
 def findings(run: StoredRun) -> None:
-    shared = load_shareable(run)
+    disclosed = load_disclosed(run)
     lines = [
-        {key: gap[key] for key in EVENT_KEYS} | {"sentence": finding_sentence(shared.summary, gap)}
-        for gap in shared.summary.findings
+        {key: gap[key] for key in EVENT_KEYS}
+        | {"sentence": finding_sentence(disclosed.summary, gap)}
+        for gap in disclosed.summary.findings
     ]
-    lines += shared.veiled
-    text = overview(shared.summary, run.manifest.policy.margin)
+    lines += disclosed.veiled
+    text = overview(disclosed.summary, run.manifest.policy.margin)
     text += [f"Findings: {len(lines)}.", f"Run folder: {run.folder}"]
     _post_text("recourse-audit-summary", "\n".join(text))
     if lines:

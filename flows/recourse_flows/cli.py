@@ -60,9 +60,10 @@ def run(
     fail_on_findings
         Exit with 3 if a gap is flagged.
     """
-    from recourse_engine.pipeline.job import open_job, run_direct
-    from recourse_engine.pipeline.prepare import make_request
+    from recourse_engine.run.job import open_job, run_direct
+    from recourse_engine.run.prepare import make_request
     from recourse_flows.launch import check_dask, run_with_prefect
+    from recourse_flows.progress import progress_of
 
     if direct and dask is not None:
         raise InputError("--dask runs Prefect's tasks, so it doesn't fit --direct.")
@@ -70,13 +71,13 @@ def run(
     with open_job(make_request(audit, data, solver, None, workers), out) as job:
         for warning in job.run.manifest.warnings:
             _tell(f"Warning: {warning}")
-        from recourse_flows.progress import progress_bars
-
         if job.is_finished:
             _tell(f"{job.run.folder} already holds this run, so nothing was solved.")
+        elif direct:
+            with progress_of(shows_bars=True) as progress:
+                run_direct(job, progress)
         else:
-            with progress_bars() as progress:
-                run_direct(job, progress) if direct else run_with_prefect(job, dask, progress)
+            run_with_prefect(job, audit, dask, shows_bars=True)
     from recourse_flows.results import show_result
 
     return FINDINGS if show_result(job.run) and fail_on_findings else DONE
@@ -107,7 +108,7 @@ def init(
     decimal
         The decimal mark of a CSV file, if its numbers leave that open.
     """
-    from recourse_engine.pipeline.draft import draft
+    from recourse_engine.commands.draft import draft
 
     if out and out.exists():
         raise InputError(f"{out} exists already. Choose another name.")
@@ -134,8 +135,8 @@ def explain(run: Path, id: Annotated[str, Parameter(allow_leading_hyphen=True)],
     id
         The person's id, or their row number if the audit names no id.
     """
-    from recourse_engine.pipeline.explain import explain
-    from recourse_engine.pipeline.stored import StoredRun
+    from recourse_engine.commands.explain import explain
+    from recourse_engine.store.stored_run import StoredRun
 
     print(explain(StoredRun.finished(run), id))
 
@@ -151,7 +152,7 @@ def report(run: Path, /, *, fail_on_findings: bool = False) -> int:
     fail_on_findings
         Exit with 3 if a gap is flagged.
     """
-    from recourse_engine.pipeline.publish import republish
+    from recourse_engine.run.publish import republish
     from recourse_flows.results import show_result
 
     return FINDINGS if show_result(republish(run)) and fail_on_findings else DONE
@@ -176,8 +177,8 @@ def verify(
     sample
         How many people the other solver solves again.
     """
-    from recourse_engine.pipeline.stored import StoredRun
-    from recourse_engine.pipeline.verify import verify
+    from recourse_engine.commands.verify import verify
+    from recourse_engine.store.stored_run import StoredRun
     from recourse_flows.results import show_verification
 
     result = verify(StoredRun.finished(run), data and data.absolute(), sample)
@@ -196,8 +197,8 @@ def compare(old: Path, new: Path, /) -> None:
     new
         The later run folder.
     """
-    from recourse_engine.pipeline.compare import compare
-    from recourse_engine.pipeline.stored import StoredRun
+    from recourse_engine.commands.compare import compare
+    from recourse_engine.store.stored_run import StoredRun
 
     print(compare(StoredRun.finished(old), StoredRun.finished(new)))
 
@@ -236,7 +237,7 @@ def schedule(
     dask
         The address of a Dask scheduler to run the partitions on.
     """
-    from recourse_engine.pipeline.prepare import make_request
+    from recourse_engine.run.prepare import make_request
     from recourse_flows.launch import check_dask
     from recourse_flows.schedule import serve
 

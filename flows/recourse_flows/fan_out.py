@@ -10,9 +10,9 @@ from prefect.futures import as_completed
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 
 from recourse_engine.errors import RunError
-from recourse_engine.pipeline.job import FanOut
-from recourse_engine.pipeline.stages import Task, run_task
-from recourse_engine.pipeline.workers import RETRIES, WorkerPool
+from recourse_engine.run.job import FanOut
+from recourse_engine.run.stages import Task, run_task
+from recourse_engine.run.workers import RETRIES, WorkerPool
 
 SECONDS_TO_REACH_CLUSTER = 10
 

@@ -1,16 +1,18 @@
 """Starts the flow for a job, with a server to record it."""
 
-from contextlib import closing
+from contextlib import ExitStack, closing
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Literal
 
 from recourse_engine.errors import InputError
-from recourse_engine.pipeline.job import Job, Progress, open_job
-from recourse_engine.pipeline.prepare import make_request
+from recourse_engine.run.job import Job, open_job
+from recourse_engine.run.prepare import make_request
+from recourse_engine.store.stored_run import StoredRun
+from recourse_flows.progress import progress_of
 from recourse_flows.server import Server
 
 if TYPE_CHECKING:
-    from recourse_engine.pipeline.api import AnyPath, Run
+    from recourse_engine.api import AnyPath, Run
 
 
 def run_audit(
@@ -27,11 +29,11 @@ def run_audit(
 
     Raises InputError before any solving, and RunError for a run that stopped and can be resumed.
     """
-    from recourse_engine.pipeline.api import Run
+    from recourse_engine.api import Run
 
     check_dask(dask, workers)
     with open_job(make_request(audit, data, solver, model, workers), out) as job:
-        run_with_prefect(job, dask, Progress())
+        run_with_prefect(job, audit, dask, shows_bars=False)
     return Run(job.run.folder)
 
 
@@ -42,14 +44,18 @@ def check_dask(address: str | None, workers: int | None) -> None:
         raise InputError("--dask needs recourse-audit installed with its extra named dask.")
 
 
-def run_with_prefect(job: Job, dask: str | None, progress: Progress) -> None:
+def run_with_prefect(job: Job, audit: "AnyPath", dask: str | None, shows_bars: bool) -> None:
     if job.is_finished:
         return
-    with closing(Server("embedded")) as server:
-        job.compile(progress)
-        progress.step("Starting Prefect", 0, 1)
-        from recourse_flows.flow import run_open_job
+    with ExitStack() as stack:
+        server = stack.enter_context(closing(Server("embedded")))
+        with progress_of(shows_bars) as progress:
+            job.compile(progress)
+            progress.step("Starting Prefect", 0, 1)
+            from recourse_flows.flow import Handover, scheduled_audit
 
-        with server.connected():
+            stack.enter_context(server.connected())
             progress.step("Starting Prefect", 1, 1)
-            run_open_job(job, dask, progress)
+        handover = Handover(str(job.run.folder), shows_bars)
+        scheduled_audit(str(audit), workers=job.workers, dask=dask, handover=handover)
+    job.run = StoredRun.finished(job.run.folder)

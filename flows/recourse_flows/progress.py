@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from rich import progress as bars
 from rich.console import Console
 
-from recourse_engine.pipeline.job import Progress
+from recourse_engine.run.job import Progress
 
 
 class _Bars(Progress):
@@ -24,7 +24,10 @@ class _Bars(Progress):
 
 
 @contextmanager
-def progress_bars() -> Iterator[Progress]:
+def progress_of(shows_bars: bool) -> Iterator[Progress]:
+    if not shows_bars:
+        yield Progress()
+        return
     columns = bars.TextColumn("{task.description}"), bars.BarColumn(), bars.MofNCompleteColumn()
     console = Console(stderr=True)
     with bars.Progress(

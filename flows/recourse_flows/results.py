@@ -3,13 +3,13 @@
 import sys
 from typing import TYPE_CHECKING
 
-from recourse_engine.pipeline.stored import StoredRun
-from recourse_engine.pipeline.summarising import load_shareable, run_warnings
 from recourse_engine.report import words
 from recourse_engine.report.findings import finding_sentence, findings_by_group, overview
+from recourse_engine.run.summarising import load_disclosed, run_warnings
+from recourse_engine.store.stored_run import StoredRun
 
 if TYPE_CHECKING:
-    from recourse_engine.pipeline.verify import Verification
+    from recourse_engine.commands.verify import Verification
 
 FINDINGS_SHOWN = 3
 HIDDEN_GROUPS = (
@@ -21,17 +21,19 @@ HIDDEN_GROUPS = (
 
 def show_result(run: StoredRun) -> int:
     """Returns the number of findings. A terminal is often a log, so small counts stay hidden."""
-    shared = load_shareable(run)
-    summary = shared.summary
+    disclosed = load_disclosed(run)
+    summary = disclosed.summary
     for warning in run_warnings(run, summary)[len(run.manifest.warnings) :]:
         print(words.printable(f"Warning: {warning}"), file=sys.stderr)
-    if any(shared.hidden_groups.get(spec.name) for spec in run.manifest.attributes):
+    if any(disclosed.hidden_groups.get(spec.name) for spec in run.manifest.attributes):
         print(HIDDEN_GROUPS, file=sys.stderr)
-    count = len(shared.all_findings)
+    count = len(disclosed.all_findings)
     lines = overview(summary, run.manifest.policy.margin)
     if summary.attributes:
-        leading = [finding_sentence(summary, own[0]) for own in findings_by_group(summary).values()]
-        leading += dict.fromkeys(line["sentence"] for line in shared.veiled)
+        leading = [
+            finding_sentence(summary, gaps[0]) for gaps in findings_by_group(summary).values()
+        ]
+        leading += dict.fromkeys(line["sentence"] for line in disclosed.veiled)
         lines.append(f"{words.counted(count, 'finding')}{', such as:' if leading else '.'}")
         lines += [f"  - {sentence}" for sentence in leading[:FINDINGS_SHOWN]]
     print(words.printable("\n".join([*lines, f"Report: {run.folder / 'report.html'}"])))

@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 from recourse_engine.errors import InputError
-from recourse_engine.pipeline.prepare import Request, check_ahead
+from recourse_engine.run.prepare import Request, check_ahead
 from recourse_flows.server import Server
 
 

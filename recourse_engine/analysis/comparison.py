@@ -53,11 +53,11 @@ def compare_groups(
     for split in splits:
         groups = list(members(attributes, split, len(outcomes.status)))
         readings = {}
-        for own in groups:
-            sample = Sample(outcomes, own.people, own.weights)
-            readings[own.group] = gaps.read(metrics, sample)
-            result.groups += _group_lines(own.group, sample, readings[own.group])
-            result.curves += _curve_lines(own.group, sample, budgets)
+        for membership in groups:
+            sample = Sample(outcomes, membership.people, membership.weights)
+            readings[membership.group] = gaps.read(metrics, sample)
+            result.groups += _group_lines(membership.group, sample, readings[membership.group])
+            result.curves += _curve_lines(membership.group, sample, budgets)
         if split and groups:
             parts = [attributes[at] for at in split]
             reference = _reference(groups, parts, references).group
@@ -98,12 +98,12 @@ def _curve_lines(group: Group, sample: Sample, budgets: list[float]) -> Iterator
 def _reference(groups: list[Members], parts: list[Attribute], chosen: Mapping[str, str]) -> Members:
     """The largest group among those that have the chosen levels, and no missing value."""
 
-    def rank(own: Members) -> tuple[int, int, float]:
-        levels = list(zip(parts, own.levels, strict=True))
+    def rank(candidate: Members) -> tuple[int, int, float]:
+        levels = list(zip(parts, candidate.levels, strict=True))
         return (
             sum(chosen.get(attribute.name) == level for attribute, level in levels),
             sum(level != attribute.labels[-1] for attribute, level in levels),
-            len(own.people) if own.weights is None else float(own.weights.sum()),
+            len(candidate.people) if candidate.weights is None else float(candidate.weights.sum()),
         )
 
     return max(groups, key=rank)
@@ -115,7 +115,7 @@ def _split_line(groups: list[Members], parts: list[Attribute], reference: Group)
         "parts": [attribute.name for attribute in parts],
         "estimated": any(attribute.is_estimated for attribute in parts),
         "reference": reference.label,
-        "groups": {own.group.label: list(own.levels) for own in groups},
+        "groups": {each.group.label: list(each.levels) for each in groups},
     }
 
 
@@ -127,9 +127,9 @@ def _compared(
 ) -> Iterator[Compared]:
     for group in (group for group in readings if group != reference):
         for metric in metrics:
-            own, other = readings[group][metric.name], readings[reference][metric.name]
-            if gap := gaps.compare(own, other, settings):
-                people = (own.known.people, other.known.people)
+            reading, other = readings[group][metric.name], readings[reference][metric.name]
+            if gap := gaps.compare(reading, other, settings):
+                people = (reading.known.people, other.known.people)
                 yield Compared(group, reference.label, metric, gap, people)
 
 

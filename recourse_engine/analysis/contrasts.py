@@ -105,8 +105,8 @@ def _fisher_p_value(first: Share, second: Share) -> float:
 
 def _permutation_p_value(first: Mean, second: Mean) -> float:
     """Under random labels, the group's mean has known moments. A gamma curve fits three."""
-    own, total = first.size, first.size + second.size
-    mean = (own * first.value + second.size * second.value) / total
+    size, total = first.size, first.size + second.size
+    mean = (size * first.value + second.size * second.value) / total
     variance = third = 0.0
     for part in (first, second):
         shift, share = part.value - mean, part.size / total
@@ -114,8 +114,8 @@ def _permutation_p_value(first: Mean, second: Mean) -> float:
         third += share * (part.third + 3 * shift * part.variance + shift**3)
     if variance <= 0 or total <= 2:
         return 1.0
-    spread = (total - own) / (own * (total - 1))
-    skew = third / variance**1.5 * (total - 2 * own) / ((total - 2) * own * math.sqrt(spread))
+    spread = (total - size) / (size * (total - 1))
+    skew = third / variance**1.5 * (total - 2 * size) / ((total - 2) * size * math.sqrt(spread))
     z = (first.value - mean) / math.sqrt(variance * spread)
     return min(1.0, 2 * float(stats.pearson3.sf(abs(z), skew if z > 0 else -skew)))
 

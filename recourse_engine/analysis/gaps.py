@@ -50,12 +50,15 @@ def described(reading: Reading) -> dict[str, Any] | None:
     return line
 
 
-def compare(own: Reading, reference: Reading, settings: StatisticsSettings) -> Gap | None:
-    if not own.known.people or not reference.known.people:
+def compare(reading: Reading, reference: Reading, settings: StatisticsSettings) -> Gap | None:
+    if not reading.known.people or not reference.known.people:
         return None
-    known = lowest = highest = contrast(own.known, reference.known)
-    if own.least is not own.most or reference.least is not reference.most:
-        lowest, highest = contrast(own.least, reference.most), contrast(own.most, reference.least)
+    known = lowest = highest = contrast(reading.known, reference.known)
+    if reading.least is not reading.most or reference.least is not reference.most:
+        lowest, highest = (
+            contrast(reading.least, reference.most),
+            contrast(reading.most, reference.least),
+        )
     shown = known._replace(
         low=min(known.low, lowest.low),
         high=max(known.high, highest.high),
@@ -64,11 +67,11 @@ def compare(own: Reading, reference: Reading, settings: StatisticsSettings) -> G
     )
     is_above = known.difference > 0
     cautious = lowest if is_above else highest
-    if min(own.known.people, reference.known.people) < settings.min_group_size:
+    if min(reading.known.people, reference.known.people) < settings.min_group_size:
         return Gap(shown, cautious, math.nan)
     if not cautious.difference * known.difference > 0:
         return Gap(shown, cautious, 1.0)
-    pair = (own.least, reference.most) if is_above else (own.most, reference.least)
+    pair = (reading.least, reference.most) if is_above else (reading.most, reference.least)
     return Gap(shown, cautious, p_value(*pair))
 
 

@@ -49,19 +49,23 @@ OVERALL = Group(EVERYONE, EVERYONE)
 
 def groupings(attribute_count: int, intersect: bool) -> list[Grouping]:
     sizes = (0, 1, 2) if intersect else (0, 1)
-    return [own for size in sizes for own in itertools.combinations(range(attribute_count), size)]
+    return [
+        grouping
+        for size in sizes
+        for grouping in itertools.combinations(range(attribute_count), size)
+    ]
 
 
 def members(attributes: Sequence[Attribute], grouping: Grouping, count: int) -> Iterator[Members]:
     """The groups that hold any of `count` people. Everyone together is always one."""
-    own = [attributes[at] for at in grouping]
-    if not own:
+    parts = [attributes[at] for at in grouping]
+    if not parts:
         yield Members(OVERALL, (), np.arange(count, dtype=np.uint32), None)
         return
-    name = JOIN.join(attribute.name for attribute in own)
-    by_known_levels = _split([a for a in own if not a.is_estimated], count)
-    for levels in itertools.product(*(range(len(attribute.labels)) for attribute in own)):
-        chosen = list(zip(own, levels, strict=True))
+    name = JOIN.join(attribute.name for attribute in parts)
+    by_known_levels = _split([a for a in parts if not a.is_estimated], count)
+    for levels in itertools.product(*(range(len(attribute.labels)) for attribute in parts)):
+        chosen = list(zip(parts, levels, strict=True))
         people = by_known_levels[tuple(level for a, level in chosen if not a.is_estimated)]
         weights = None
         if shares := [a.values[people, level] for a, level in chosen if a.is_estimated]:
@@ -75,7 +79,7 @@ def members(attributes: Sequence[Attribute], grouping: Grouping, count: int) -> 
 def all_members(
     attributes: Sequence[Attribute], splits: Sequence[Grouping], count: int
 ) -> Iterator[Members]:
-    return itertools.chain.from_iterable(members(attributes, own, count) for own in splits)
+    return itertools.chain.from_iterable(members(attributes, split, count) for split in splits)
 
 
 def _split(attributes: list[Attribute], count: int) -> dict[tuple[int, ...], np.ndarray]:

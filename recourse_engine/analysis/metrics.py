@@ -9,7 +9,7 @@ from typing import Literal
 from recourse_engine.analysis.estimates import Estimate, Quantile, Share, Values
 from recourse_engine.analysis.outcomes import Sample
 from recourse_engine.analysis.settings import DEFAULT_BUDGETS, StatisticsSettings
-from recourse_engine.policy.settings import Measure
+from recourse_engine.policy.lever import Measure
 
 ROUNDING = 1 + 1e-9  # 0.1 + 0.2 is within a budget of 0.3
 

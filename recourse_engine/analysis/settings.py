@@ -4,14 +4,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from recourse_engine.policy.settings import (
-    Count,
-    Fraction,
-    Measure,
-    NotNegative,
-    Number,
-    Section,
-)
+from recourse_engine.policy.lever import Measure
+from recourse_engine.policy.section import AtLeastOne, Fraction, NotNegative, Number, Section
 
 DEFAULT_BUDGETS: dict[Measure, list[float]] = {
     "distance": [1.0, 2.0, 5.0],
@@ -24,6 +18,6 @@ class StatisticsSettings(Section):
     significance: Fraction = 0.05
     min_rate_gap: Annotated[NotNegative, Field(lt=1)] = 0.05
     min_cost_ratio: Annotated[Number, Field(ge=1)] = 1.1
-    min_group_size: Annotated[Count, Field(ge=2)] = 30
+    min_group_size: Annotated[AtLeastOne, Field(ge=2)] = 30
     budgets: Annotated[list[NotNegative], Field(max_length=20)] | None = None
     shares: Annotated[list[Fraction], Field(max_length=20)] = [0.5, 0.8]

@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from recourse_engine.analysis.breakdown import Breakdown, RefusedPeople
 from recourse_engine.analysis.comparison import Line, compare_groups
-from recourse_engine.analysis.drivers import Block, Drivers
 from recourse_engine.analysis.groups import OVERALL, Attribute, Group, groupings
 from recourse_engine.analysis.metrics import metrics_of
 from recourse_engine.analysis.outcomes import COUNTS, Outcomes
-from recourse_engine.analysis.schemas import table
 from recourse_engine.analysis.settings import StatisticsSettings
+from recourse_engine.analysis.summary_tables import table
 from recourse_engine.analysis.what_if import WhatIf, dependence_lines, sensitivity_lines
 from recourse_engine.model.additive import Model
 from recourse_engine.model.decision import Window
-from recourse_engine.policy.rules import Policy
+from recourse_engine.policy.policy import Policy
 from recourse_engine.solve.status import Status
 
 
@@ -76,7 +76,7 @@ def summarise(
     study: Study,
     outcomes: Outcomes,
     attributes: Sequence[Attribute],
-    blocks: Iterable[Block],
+    blocks: Iterable[RefusedPeople],
     what_if: WhatIf,
 ) -> Summary:
     splits, settings = groupings(len(attributes), study.intersect), study.settings
@@ -86,24 +86,24 @@ def summarise(
     groups = list(dict.fromkeys(map(group_of, compared.groups)))
     references = {split["attribute"]: split["reference"] for split in compared.splits}
     findings = [line for line in compared.gaps if line["flagged"]]
-    drivers = Drivers(study.model, study.policy, study.approval, splits)
+    breakdown = Breakdown(study.model, study.policy, study.approval, splits)
     for block in blocks:
-        drivers.count(block)
+        breakdown.count(block)
     base, sampled = outcomes.take(what_if.rows), [a.take(what_if.rows) for a in attributes]
     lines: dict[str, Iterable[Line]] = {
         "groups": compared.groups,
         "gaps": compared.gaps,
         "curves": compared.curves,
-        "features": drivers.feature_lines(groups),
-        "reasons": drivers.reason_lines(groups, references),
-        "obstacles": drivers.obstacle_lines(groups),
+        "features": breakdown.feature_lines(groups),
+        "reasons": breakdown.reason_lines(groups, references),
+        "obstacles": breakdown.obstacle_lines(groups),
         "dependence": dependence_lines(base, what_if.with_fixed, sampled, splits),
         "sensitivity": sensitivity_lines(
             findings, what_if.scenarios, sampled, splits, metrics, settings
         ),
     }
     return Summary(
-        {name: table(name, own) for name, own in lines.items()},
+        {name: table(name, rows) for name, rows in lines.items()},
         compared.splits,
         {m.name: {"words": m.words, "kind": m.kind, "among": m.among} for m in metrics},
         len(what_if.rows),

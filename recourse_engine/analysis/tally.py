@@ -33,14 +33,14 @@ def tally(attributes: Sequence[Attribute], splits: Sequence[Grouping], values: n
     groups = list(all_members(attributes, splits, len(values)))
     weights = [np.ones(len(g.people)) if g.weights is None else g.weights for g in groups]
     starts = np.cumsum([0, *map(len, weights)])
-    people = np.concatenate([own.people for own in groups])
+    people = np.concatenate([members.people for members in groups])
     matrix = sparse.csr_array((np.concatenate(weights), people, starts), (len(groups), len(values)))
     sums = (matrix @ values.reshape(len(values), values[0].size)).reshape(
         len(groups), *values.shape[1:]
     )
     return {
-        own.group: Sums(float(weight.sum()), float(np.sum(weight**2)), total)
-        for own, weight, total in zip(groups, weights, sums, strict=True)
+        members.group: Sums(float(weight.sum()), float(np.sum(weight**2)), total)
+        for members, weight, total in zip(groups, weights, sums, strict=True)
     }
 
 

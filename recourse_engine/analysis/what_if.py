@@ -70,8 +70,10 @@ def sensitivity_lines(
     by_name = {metric.name: metric for metric in metrics}
     for name, scenario in scenarios.items() if findings else ():
         readings = {
-            own.group: gaps.read(metrics, Sample(scenario.outcomes, own.people, own.weights))
-            for own in all_members(attributes, splits, len(scenario.outcomes.status))
+            members.group: gaps.read(
+                metrics, Sample(scenario.outcomes, members.people, members.weights)
+            )
+            for members in all_members(attributes, splits, len(scenario.outcomes.status))
         }
         for finding in findings:
             line = {key: finding[key] for key in ("attribute", "group", "reference", "metric")}
@@ -92,11 +94,15 @@ def _retested(
     settings: StatisticsSettings,
 ) -> Line:
     """Tests one finding on its own: it was already singled out, so no correction applies."""
-    own, other = (
+    of_group, other = (
         readings.get(Group(finding["attribute"], finding[k])) for k in ("group", "reference")
     )
-    gap = gaps.compare(own[metric.name], other[metric.name], settings) if own and other else None
-    if own is None or gap is None or math.isnan(gap.p_value):
+    gap = (
+        gaps.compare(of_group[metric.name], other[metric.name], settings)
+        if of_group and other
+        else None
+    )
+    if of_group is None or gap is None or math.isnan(gap.p_value):
         return {"verdict": "too_few"}
     was_above = finding["difference"] > 0
     if gaps.verdict(gap, metric, gap.p_value, settings) == "flagged":
@@ -105,5 +111,5 @@ def _retested(
         verdict = (
             "unclear" if gaps.could_be_material(gap.shown, metric, settings, was_above) else "gone"
         )
-    people = round(own[metric.name].known.people)
+    people = round(of_group[metric.name].known.people)
     return {"verdict": verdict, "people": people, **gap.shown._asdict()}

@@ -17,15 +17,15 @@ from recourse_engine.gamcoach.counterfactuals import Counterfactuals, Question
 from recourse_engine.model.decision import Decision
 from recourse_engine.model.levels import level_key
 from recourse_engine.model.load import json_of_fitted, parse_model
-from recourse_engine.policy.check import rule_problems
+from recourse_engine.policy.policy import Policy
 from recourse_engine.policy.reference import Reference, level_shares, median_deviation
 from recourse_engine.policy.resolve import balancing_weight, resolve_policy
-from recourse_engine.policy.rules import Policy
+from recourse_engine.policy.section import validated
 from recourse_engine.policy.settings import (
     CostSettings,
     FeatureSettings,
     PlanSettings,
-    validated,
+    rule_problems,
 )
 from recourse_engine.solve.solver import COMPILING, Solution, Solver
 
@@ -161,8 +161,8 @@ class GAMCoach:
                 keys[name]["step"] = 1
             elif not arrays.is_count(model.feature(name)):
                 problems.append(f"continuous_integer_features has {name!r}, which is categorical.")
-        features = {name: validated(FeatureSettings, own, name) for name, own in keys.items()}
-        features = {name: _priced_where_allowed(own) for name, own in features.items()}
+        features = {name: validated(FeatureSettings, rule, name) for name, rule in keys.items()}
+        features = {name: _priced_where_allowed(rule) for name, rule in features.items()}
         problems.extend(rule_problems(model, features, CostSettings()))
         problems.raise_any()
         return features if varied is None else {name: features[name] for name in varied}

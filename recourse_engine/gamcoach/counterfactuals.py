@@ -9,7 +9,7 @@ import pandas as pd
 
 from recourse_engine.model.additive import Model
 from recourse_engine.model.decision import Decision
-from recourse_engine.policy.rules import Policy, Rule
+from recourse_engine.policy.policy import Policy, Rule
 from recourse_engine.report import words
 from recourse_engine.report.document import Block, Paragraph
 from recourse_engine.report.plan import Change, plan_table

@@ -11,12 +11,12 @@ from scipy import stats
 from recourse_engine.errors import InputError, Problems, listed, suggestion
 from recourse_engine.gamcoach import arrays
 from recourse_engine.model.additive import Feature, Model
-from recourse_engine.model.coach_json import read_coach_json
 from recourse_engine.model.levels import level_key
 from recourse_engine.model.load import json_of_fitted, parse_model
-from recourse_engine.policy.check import rule_problems
+from recourse_engine.model.readers.coach_json import read_coach_json
 from recourse_engine.policy.reference import level_shares
-from recourse_engine.policy.settings import CostSettings, FeatureSettings, validated
+from recourse_engine.policy.section import validated
+from recourse_engine.policy.settings import CostSettings, FeatureSettings, rule_problems
 
 DECIMALS, HISTOGRAM_POINTS = 6, 200
 DEFAULT_CONFIG = {
@@ -90,9 +90,11 @@ def _require_exportable(model: Model, model_info: Mapping[str, Any]) -> None:
         raise InputError("GAM Coach's format has no terms of three or more features.")
     if model.classes and len(model_info.get("classes", ())) != 2:
         raise InputError('A classifier needs model_info = {"classes": [name0, name1]}.')
-    own, given = ([*map(level_key, x)] for x in (model.classes, model_info.get("classes", ())))
-    if own and (given[0] == own[1] or given[1] == own[0]):
-        raise InputError(f"model_info must name the classes in the model's order: {listed(own)}.")
+    fitted, given = ([*map(level_key, x)] for x in (model.classes, model_info.get("classes", ())))
+    if fitted and (given[0] == fitted[1] or given[1] == fitted[0]):
+        raise InputError(
+            f"model_info must name the classes in the model's order: {listed(fitted)}."
+        )
     if not model.classes and "regressionName" not in model_info:
         raise InputError('A regressor needs model_info = {"regressionName": name}.')
     scored = {
@@ -207,7 +209,7 @@ def _wording(given: Sequence[str] | None, name: str) -> Entry:
 
 def _description(column: _Column, features: Mapping[str, Any], levels: Mapping[str, Any]) -> Entry:
     name, by_id = column.feature.name, _encoder(column)
-    given = {str(key): own for key, own in levels.get(name, {}).items()}
+    given = {str(key): wording for key, wording in levels.get(name, {}).items()}
     if unknown := sorted(given.keys() - by_id.keys()):
         raise InputError(
             f"feature_level_info: {name!r} has no level with the id {listed(unknown)}."
@@ -237,7 +239,9 @@ def _config(feature: Feature, given: Mapping[str, Any]) -> Entry:
 def _header(
     model: Model, model_info: Mapping[str, Any], columns: list[_Column], mains: list[Entry]
 ) -> Entry:
-    scores, errors = (np.concatenate([own[key] for own in mains]) for key in ("additive", "error"))
+    scores, errors = (
+        np.concatenate([main[key] for main in mains]) for key in ("additive", "error")
+    )
     categorical = [column for column in columns if column.feature.levels is not None]
     return {
         "intercept": model.intercept,
@@ -267,5 +271,5 @@ def _require_sound_rules(document: Entry) -> None:
         name: validated(FeatureSettings, keys, f"feature_config of {name!r}")
         for name, keys in model.feature_defaults.items()
     }
-    free = {name: own.without({"difficulty"}) for name, own in rules.items()}
+    free = {name: rule.without({"difficulty"}) for name, rule in rules.items()}
     Problems(rule_problems(model, free, CostSettings())).raise_any()

@@ -65,7 +65,7 @@ class Term:
         """For each axis, each cell's part of an index into the flat table, which is quickest."""
         shape = self.table.shape
         return [
-            own.astype(np.intp) * math.prod(shape[at + 1 :]) for at, own in enumerate(self.bins)
+            bins.astype(np.intp) * math.prod(shape[at + 1 :]) for at, bins in enumerate(self.bins)
         ]
 
     def differs_from_previous(self, axis: int) -> np.ndarray:

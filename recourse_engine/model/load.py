@@ -9,8 +9,8 @@ from typing import Any
 from recourse_engine import limits
 from recourse_engine.errors import InputError
 from recourse_engine.model.additive import Model
-from recourse_engine.model.coach_json import read_coach_json
-from recourse_engine.model.interpret_json import read_interpret_json
+from recourse_engine.model.readers.coach_json import read_coach_json
+from recourse_engine.model.readers.interpret_json import read_interpret_json
 
 PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib")
 

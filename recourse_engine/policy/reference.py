@@ -2,14 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from recourse_engine.policy.grid import Grid
-from recourse_engine.policy.rules import Percentiles, Rule
 
 PERCENTILE_POINTS = 1001
 MOST_DECIMALS = 9
+
+
+@dataclass(frozen=True)
+class Percentiles:
+    """The share of the reference data at or below each of some values; linear in between."""
+
+    values: tuple[float, ...]
+    shares: tuple[float, ...]
 
 
 @dataclass(frozen=True)
@@ -29,7 +37,7 @@ class Reference:
     column: Callable[[str], np.ndarray]
     """A feature's values, coded as in the matrix of people."""
     storage: Callable[[str], Storage] = lambda _: Storage()
-    resolved: dict[str, tuple[object, Rule]] = field(default_factory=dict)
+    resolved: dict[str, tuple[object, Any]] = field(default_factory=dict)
     """Each feature's first rule, with its settings. Most scenarios ask for the same again."""
 
 

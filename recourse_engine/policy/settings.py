@@ -1,138 +1,34 @@
-"""The audit file's words for rules and costs, as the user wrote them."""
+"""The tables of rules and costs as the user wrote them, and their check against a model."""
 
-import math
-import re
-from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self, TypeVar
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import Field
 
 from recourse_engine import limits
-from recourse_engine.errors import InputError
-from recourse_engine.model.levels import level_key
+from recourse_engine.errors import suggestion
+from recourse_engine.model.additive import Feature, Model
+from recourse_engine.policy.level_rule import LevelKeys, level_problems, unknown_levels
+from recourse_engine.policy.lever import DESCRIBES, Measure, fixed_problems, needless_under
+from recourse_engine.policy.number_rule import NumberKeys, number_problems
+from recourse_engine.policy.section import AtLeastOne, Section, WeightOrAuto
 
 
-class Section(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, ser_json_inf_nan="strings", defer_build=True
-    )
-
-
-AnySection = TypeVar("AnySection", bound=Section)
-
-
-def validated(kind: type[AnySection], keys: Mapping[str, Any], where: str) -> AnySection:
-    try:
-        return kind.model_validate(keys)
-    except ValidationError as error:
-        raise InputError(*(f"{where}: {fault_in_words(f)}" for f in error.errors())) from error
-
-
-def fault_in_words(fault: Any) -> str:
-    """One of pydantic's errors."""
-    location = ".".join(part for part in fault["loc"] if isinstance(part, str))
-    message = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
-    if fault["type"] in ("model_type", "dict_type"):
-        message = "should be a table"
-    return f"{location}: {message} (it is {str(fault['input'])[:60]!r})."
-
-
-def _no_boolean(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("should be a number, not true or false")
-    return value
-
-
-def _level(value: Any) -> str:
-    if not isinstance(value, bool | int | float | str):
-        raise ValueError("should be a level: text, a number or a boolean")
-    return level_key(value)
-
-
-def _interval(ends: list[float]) -> list[float]:
-    if len(ends) != 2 or not ends[0] <= ends[1] or ends[0] == math.inf or ends[1] == -math.inf:
-        raise ValueError("should be [low, high], with low not above high")
-    return ends
-
-
-def _amount_or_percent(value: Any) -> float | str:
-    if isinstance(value, str) and re.fullmatch(r"\d+(\.\d+)? ?%", value.strip()):
-        return value.strip()
-    if isinstance(_no_boolean(value), int | float) and 0 <= value < math.inf:
-        return float(value)
-    raise ValueError('should be an amount of 0 or more, or a percentage such as "10%"')
-
-
-def _weight_or_auto(value: Any) -> Any:
-    if value == "auto" or (isinstance(_no_boolean(value), int | float) and 0 < value < math.inf):
-        return value
-    raise ValueError('should be a number above 0, or "auto"')
-
-
-Number = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_no_boolean)]
-Positive = Annotated[Number, Field(gt=0)]
-NotNegative = Annotated[Number, Field(ge=0)]
-Fraction = Annotated[Number, Field(gt=0, lt=1)]
-Whole = Annotated[int, BeforeValidator(_no_boolean)]
-Count = Annotated[Whole, Field(ge=1, le=2**62)]
-Level = Annotated[str, BeforeValidator(_level)]
-Interval = Annotated[
-    list[Annotated[float, BeforeValidator(_no_boolean)]], AfterValidator(_interval)
-]
-Allowance = Annotated[float | str, BeforeValidator(_amount_or_percent)]
-Direction = Literal["any", "increase", "decrease"]
-Measure = Literal["distance", "percentile", "changes"]
-
-DIFFICULTY_FACTORS = {1: 0.1, 2: 0.5, 3: 1.0, 4: 2.0, 5: 10.0}
-FIXED_DIFFICULTY = 6
-DESCRIPTIVE_KEYS = {"label", "unit", "description", "level_labels", "special", "transform", "order"}
-"""Keys that say what a column is, not how it may change."""
-
-
-class FeatureSettings(Section):
-    change: Literal["any", "increase", "decrease", "none"] | None = None
-    weight: NotNegative | None = None
-    difficulty: Annotated[Whole, Field(ge=1, le=FIXED_DIFFICULTY)] | None = None
-    # Numeric features
-    range: Interval | None = None
-    step: NotNegative | None = None
-    scale: Positive | None = None
-    max_increase: Allowance | None = None
-    max_decrease: Allowance | None = None
-    special: list[Number] | None = None
-    transform: Literal["log10"] | None = None
-    # Categorical features
-    levels: list[Level] | None = None
-    level_costs: dict[str, NotNegative] | None = None
-    order: list[Level] | None = None
-    step_cost: Positive | None = None
-    moves: dict[str, list[Level]] | None = None
-    # Wording
-    label: str | None = None
-    unit: str | None = None
-    description: str | None = None
-    level_labels: dict[str, str] | None = None
-
-    @property
-    def given(self) -> dict[str, Any]:
-        return {key: value for key, value in self if value is not None}
-
-    @property
-    def is_fixed(self) -> bool:
-        return self.change == "none" or self.difficulty == FIXED_DIFFICULTY
+class FeatureSettings(LevelKeys, NumberKeys):
+    """Takes the keys of both kinds, since only the model can tell which kind a feature is."""
 
     def without(self, keys: set[str]) -> Self:
         return self.model_copy(update=dict.fromkeys(keys))
 
     def descriptive(self) -> Self:
-        return self.without(self.given.keys() - DESCRIPTIVE_KEYS)
+        return self.without(self.given.keys() - self.marked(DESCRIBES))
 
     def over(self, defaults: Self) -> Self:
         """These settings, filled in with the defaults that they don't contradict."""
         if self.is_fixed:
             defaults = defaults.descriptive()
         elif defaults.is_fixed:
-            frees_it = self.given.keys() - DESCRIPTIVE_KEYS
+            frees_it = self.given.keys() - self.marked(DESCRIBES)
             fixed = defaults.descriptive().model_copy(update={"change": "none"})
             defaults = defaults.without({"difficulty"}) if frees_it else fixed
         return defaults.model_copy(update=self.given)
@@ -140,10 +36,42 @@ class FeatureSettings(Section):
 
 class CostSettings(Section):
     measure: Measure = "distance"
-    categorical_weight: Annotated[float | str, BeforeValidator(_weight_or_auto)] = 1.0
+    categorical_weight: WeightOrAuto = 1.0
 
 
 class PlanSettings(Section):
-    max_changes: Count | None = None
-    count: Annotated[Count, Field(le=limits.PLANS)] = 1
+    max_changes: AtLeastOne | None = None
+    count: Annotated[AtLeastOne, Field(le=limits.PLANS)] = 1
     alternatives: Literal["features", "bins"] = "features"
+
+
+def rule_problems(
+    model: Model, features: Mapping[str, FeatureSettings], cost: CostSettings
+) -> Iterator[str]:
+    for name, settings in features.items():
+        if name not in model.index:
+            yield f"features: the model has no feature {name!r}. {suggestion(name, model.index)}"
+            continue
+        for problem in _feature_problems(model.feature(name), settings, cost):
+            yield f"features.{name}: {problem}"
+    if cost.measure == "changes" and cost.categorical_weight == "auto":
+        yield 'cost: categorical_weight = "auto" contradicts measure = "changes".'
+
+
+def _feature_problems(
+    feature: Feature, settings: FeatureSettings, cost: CostSettings
+) -> Iterator[str]:
+    given = settings.given.keys()
+    is_number = feature.levels is None
+    for key in sorted(given - (NumberKeys if is_number else LevelKeys).model_fields.keys()):
+        yield f"{key} doesn't fit a {'numeric' if is_number else 'categorical'} feature."
+    for key in sorted(given & settings.marked(needless_under(cost.measure))):
+        yield f'{key} has no effect under cost.measure = "{cost.measure}".'
+    if not is_number:
+        yield from unknown_levels(feature, settings)
+    if settings.is_fixed:
+        yield from fixed_problems(settings)
+    elif is_number:
+        yield from number_problems(settings)
+    else:
+        yield from level_problems(feature, settings)

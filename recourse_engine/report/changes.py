@@ -6,9 +6,9 @@ from dataclasses import replace
 from recourse_engine.analysis.comparison import Line
 from recourse_engine.analysis.groups import OVERALL, Group
 from recourse_engine.analysis.summary import Summary, group_of
-from recourse_engine.policy.rules import Policy
+from recourse_engine.policy.policy import Policy
 from recourse_engine.report import words
-from recourse_engine.report.disclosure import Shared
+from recourse_engine.report.disclosure import Disclosed
 from recourse_engine.report.document import Block, Bullets, Heading, Paragraph, Table
 from recourse_engine.report.findings import VERDICTS, finding_sentence, formatter
 from recourse_engine.report.groups import HEADLINE_METRICS
@@ -89,7 +89,7 @@ def _feature_changes(old: Summary, new: Summary) -> Iterator[Block]:
         yield Table("", ["Feature", "Plans that change it", "Share of cost"], rows)
 
 
-def finding_changes(old: Shared, new: Shared) -> Iterator[Block]:
+def finding_changes(old: Disclosed, new: Disclosed) -> Iterator[Block]:
     """A finding that changes direction or reference group is gone, and another is new.
 
     Hidden findings are matched and counted like the others, but not described.
@@ -100,14 +100,14 @@ def finding_changes(old: Shared, new: Shared) -> Iterator[Block]:
     verdicts |= dict.fromkeys(map(_key, new.summary.findings), "reversed")
     fresh = [
         finding_sentence(new.summary, gap)
-        for own, gap in _by_key(new.summary.findings).items()
-        if own not in before
+        for key, gap in _by_key(new.summary.findings).items()
+        if key not in before
     ]
     gone = [
         f"{finding_sentence(old.summary, gap)} "
         f"Now: {verdicts.get(_key(gap), 'not compared, or hidden')}."
-        for own, gap in _by_key(old.summary.findings).items()
-        if own not in after
+        for key, gap in _by_key(old.summary.findings).items()
+        if key not in after
     ]
     both = len(before.keys() & after.keys())
     yield Heading("Findings")

@@ -89,8 +89,10 @@ def _draw_panel(axes: Axes, panel: Panel, bars: bool) -> None:
         axes.axvline(0, color=GREY, linewidth=0.8)
     axes.hlines(list(drawn), lows, highs, color="#333333", linewidth=1.1)
     for mark, (shape, colour) in MARKS.items() if not bars else ():
-        own = {at: p.value or 0.0 for at, p in drawn.items() if p.mark == mark}
-        axes.plot(list(own.values()), list(own), shape, color=colour, markersize=5.5, clip_on=False)
+        marked = {at: p.value or 0.0 for at, p in drawn.items() if p.mark == mark}
+        axes.plot(
+            list(marked.values()), list(marked), shape, color=colour, markersize=5.5, clip_on=False
+        )
     for at in (at for at, point in enumerate(panel.points) if point is None and panel.blank):
         place = axes.get_yaxis_transform()
         axes.text(0.02, at, panel.blank, transform=place, va="center", color=GREY, style="italic")

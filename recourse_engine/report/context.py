@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from recourse_engine.analysis.settings import StatisticsSettings
 from recourse_engine.model.additive import Model
 from recourse_engine.model.decision import Decision
-from recourse_engine.policy.rules import Policy
+from recourse_engine.policy.policy import Policy
 from recourse_engine.report.words import Names
 
 

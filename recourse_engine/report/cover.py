@@ -16,7 +16,7 @@ from recourse_engine.analysis.groups import Group
 START, END = Group("", "start"), Group("", "end")
 
 
-class Count(NamedTuple):
+class Arc(NamedTuple):
     """A group's count, as an arc of the network."""
 
     tail: Group
@@ -31,7 +31,7 @@ Step = tuple[Group, int]
 
 
 class Network:
-    def __init__(self, counts: Mapping[Group, Count]) -> None:
+    def __init__(self, counts: Mapping[Group, Arc]) -> None:
         self.counts = counts
         self.exits: dict[Group, list[tuple[Step, Group]]] = defaultdict(list)
         for group, count in counts.items():

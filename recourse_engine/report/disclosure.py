@@ -15,7 +15,7 @@ import polars as pl
 from recourse_engine.analysis.comparison import Line
 from recourse_engine.analysis.groups import OVERALL, Group
 from recourse_engine.analysis.summary import Summary, group_of
-from recourse_engine.report.cover import END, START, Count, Network
+from recourse_engine.report.cover import END, START, Arc, Network
 from recourse_engine.report.veiled import veiled
 
 WHOLE_GROUP = ("people", "refused", "plan_found")
@@ -31,7 +31,7 @@ class Hidden(NamedTuple):
     recourse: set[Group]
 
 
-class Shared(NamedTuple):
+class Disclosed(NamedTuple):
     """What may be shown, and how much may not."""
 
     summary: Summary
@@ -41,10 +41,12 @@ class Shared(NamedTuple):
     hides_anything: bool
 
 
-def shareable(summary: Summary, hide_below: int) -> Shared:
+def disclose(summary: Summary, hide_below: int) -> Disclosed:
     layer = _Layer(summary, hide_below)
     whole = layer.hidden(WHOLE_GROUP, set())
-    hidden = Hidden(whole, *(layer.hidden(own, whole) for own in (UNREAD, APPROVALS, RECOURSE)))
+    hidden = Hidden(
+        whole, *(layer.hidden(counts, whole) for counts in (UNREAD, APPROVALS, RECOURSE))
+    )
     if any(layer.is_small(OVERALL, name) for name in WHOLE_GROUP):
         hidden.groups.update(map(group_of, summary.tables["groups"].iter_rows(named=True)))
     tables = {name: _shown(name, summary, hidden, hide_below) for name in summary.tables}
@@ -56,7 +58,7 @@ def shareable(summary: Summary, hide_below: int) -> Shared:
     }
     unseen = (gap for gap in summary.findings if _line("gaps", gap, summary, hidden) is None)
     veiled_lines = [veiled(summary, gap, hide_below) for gap in unseen]
-    return Shared(shown, fewer, summary.findings, veiled_lines, any(hidden))
+    return Disclosed(shown, fewer, summary.findings, veiled_lines, any(hidden))
 
 
 class _Layer(NamedTuple):
@@ -89,7 +91,7 @@ class _Layer(NamedTuple):
             if not hidden.isdisjoint(map(Group, split["parts"], levels)):
                 hidden.add(Group(split["attribute"], label))
 
-    def _counts(self, split: Line, name: str, wholly_hidden: set[Group]) -> dict[Group, Count]:
+    def _counts(self, split: Line, name: str, wholly_hidden: set[Group]) -> dict[Group, Arc]:
         ends: dict[Group, tuple[Group, Group]] = {}
         for label, levels in split["groups"].items():
             cell = Group(split["attribute"], label)
@@ -103,7 +105,7 @@ class _Layer(NamedTuple):
             # The number refused stays shown, so these counts grow at the expense of plans.
             limited = name in RECOURSE and group not in wholly_hidden
             room = self.size(group, "plan_found") if limited else math.inf
-            counts[group] = Count(
+            counts[group] = Arc(
                 tail, head, self.size(group, name), room, self.size(group, "people")
             )
         return counts
@@ -112,7 +114,7 @@ class _Layer(NamedTuple):
 def _without_names(split: Line, hidden: set[Group]) -> Line:
     """A rare label may itself point to a person."""
     name = split["attribute"]
-    groups = {k: own for k, own in split["groups"].items() if Group(name, k) not in hidden}
+    groups = {k: levels for k, levels in split["groups"].items() if Group(name, k) not in hidden}
     reference = split["reference"] if split["reference"] in groups else None
     return split | {"groups": groups, "reference": reference}
 

@@ -80,10 +80,15 @@ def _by_group_table(
 ) -> Iterator[Table]:
     features, rows = [line["feature"] for line in leading], []
     for label in split["groups"]:
-        own = {x["feature"]: x for x in summary.lines("features", Group(split["attribute"], label))}
-        if own:
+        by_feature = {
+            x["feature"]: x for x in summary.lines("features", Group(split["attribute"], label))
+        }
+        if by_feature:
             rows.append(
-                [label, *(words.estimate(own[f], words.percent, "changed") for f in features)]
+                [
+                    label,
+                    *(words.estimate(by_feature[f], words.percent, "changed") for f in features),
+                ]
             )
     if rows:
         caption = f"Share of plans that change the leading features, by {split['attribute']}"

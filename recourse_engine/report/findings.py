@@ -9,7 +9,7 @@ from recourse_engine.analysis.groups import OVERALL, Group
 from recourse_engine.analysis.summary import Summary, group_of
 from recourse_engine.report import words
 from recourse_engine.report.context import Context
-from recourse_engine.report.disclosure import Shared
+from recourse_engine.report.disclosure import Disclosed
 from recourse_engine.report.document import Block, Bullets, Heading, Paragraph, Table
 
 LEADING_METRICS = ("recourse_rate", "mean_cost", "approval_rate", "median_cost")
@@ -58,14 +58,13 @@ def gap_size(summary: Summary, gap: Line) -> tuple[str, str]:
 
 
 def finding_sentence(summary: Summary, gap: Line) -> str:
-    metric, own = gap["metric"], group_of(gap)
-    pair = own, Group(own.attribute, gap["reference"])
+    metric, group = gap["metric"], group_of(gap)
+    pair = group, Group(group.attribute, gap["reference"])
     size, interval = gap_size(summary, gap)
     is_higher, is_rate = gap["difference"] > 0, summary.metrics[metric]["kind"] == "rate"
-    comparison = (
-        f"{'higher' if is_higher else 'lower'} for {words.group_name(own)} than for {pair[1].label}"
-    )
-    if (own, metric) in summary.figures:
+    way = "higher" if is_higher else "lower"
+    comparison = f"{way} for {words.group_name(group)} than for {pair[1].label}"
+    if (group, metric) in summary.figures:
         values = _both(summary, pair, metric, formatter(summary, metric))
         size = f"a gap of {size}" if is_rate else f"a ratio of {words.number(gap['ratio'])}"
         claim = f"The {summary.metrics[metric]['words']} is {comparison}: {values}"
@@ -150,12 +149,12 @@ def _by(margin: float) -> str:
     return f" by a margin of {margin:g}" if margin else ""
 
 
-def findings_section(shared: Shared, context: Context) -> Iterator[Block]:
-    summary = shared.summary
+def findings_section(disclosed: Disclosed, context: Context) -> Iterator[Block]:
+    summary = disclosed.summary
     yield Heading("Findings")
     yield Paragraph(" ".join(overview(summary, context.policy.margin)))
     yield from (Paragraph(words.capital(warning), "warning") for warning in context.warnings)
-    yield Paragraph(_tally_of_verdicts(shared))
+    yield Paragraph(_tally_of_verdicts(disclosed))
     if read := [
         s["attribute"] for s in summary.attributes if s["attribute"] in context.model.inputs
     ]:
@@ -168,7 +167,7 @@ def findings_section(shared: Shared, context: Context) -> Iterator[Block]:
         "note",
     )
     yield from _findings_in_sentences(summary)
-    yield from _veiled_findings(shared)
+    yield from _veiled_findings(disclosed)
 
 
 def _findings_in_sentences(summary: Summary) -> Iterator[Block]:
@@ -193,13 +192,14 @@ COST_IN_SHORT = {
 }
 
 
-def _tally_of_verdicts(shared: Shared) -> str:
-    summary = shared.summary
+def _tally_of_verdicts(disclosed: Disclosed) -> str:
+    summary = disclosed.summary
     if not summary.attributes:
         return "The audit names no groups, so none were compared."
     sentences = [
-        f"The audit has {words.counted(len(shared.all_findings), 'finding')}. A finding is a gap "
-        "between groups that is both large enough to matter and too large to put down to chance."
+        f"The audit has {words.counted(len(disclosed.all_findings), 'finding')}. A finding is a "
+        "gap between groups that is both large enough to matter and too large to put down to "
+        "chance."
     ]
     verdicts = Counter(summary.tables["gaps"]["verdict"])
     if others := [text.format(verdicts[key]) for key, text in OTHER_VERDICTS if verdicts[key]]:
@@ -209,15 +209,15 @@ def _tally_of_verdicts(shared: Shared) -> str:
     return " ".join(sentences)
 
 
-def _veiled_findings(shared: Shared) -> Iterator[Block]:
-    if not shared.veiled:
+def _veiled_findings(disclosed: Disclosed) -> Iterator[Block]:
+    if not disclosed.veiled:
         return
-    yield Heading(f"With hidden figures: {words.counted(len(shared.veiled), 'finding')}", 4)
+    yield Heading(f"With hidden figures: {words.counted(len(disclosed.veiled), 'finding')}", 4)
     yield Paragraph(
         "Their exact figures would reveal the count of a very small group. The auditor has them "
         "in summary.json."
     )
-    sentences = list(dict.fromkeys(line["sentence"] for line in shared.veiled))
+    sentences = list(dict.fromkeys(line["sentence"] for line in disclosed.veiled))
     rest = len(sentences[MOST_VEILED:])
     yield Bullets(sentences[:MOST_VEILED] + [f"And {rest:,} more."] * bool(rest))
 
@@ -227,7 +227,9 @@ def _with_scenarios(summary: Summary, gap: Line) -> str:
     for scenario, verdict in _scenario_verdicts(summary, gap).items():
         if verdict != "unaffected":
             by_verdict.setdefault(verdict, []).append(f"“{scenario}”")
-    under = [f"{UNDER_SCENARIO[key]} under {words.joined(own)}" for key, own in by_verdict.items()]
+    under = [
+        f"{UNDER_SCENARIO[key]} under {words.joined(names)}" for key, names in by_verdict.items()
+    ]
     return finding_sentence(summary, gap) + (f" This {'; it '.join(under)}." if under else "")
 
 

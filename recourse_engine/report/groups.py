@@ -7,7 +7,7 @@ from recourse_engine.analysis.groups import OVERALL, Group
 from recourse_engine.analysis.summary import Summary, group_of
 from recourse_engine.report import charts, words
 from recourse_engine.report.context import Context
-from recourse_engine.report.disclosure import Shared
+from recourse_engine.report.disclosure import Disclosed
 from recourse_engine.report.document import Block, Chart, Heading, Paragraph, Table
 from recourse_engine.report.findings import AMONG, VERDICTS, formatter, gap_size
 
@@ -24,8 +24,8 @@ MOST_CHART_ROWS, MOST_CHARTED_SPLITS, MOST_OPEN_ROWS = 30, 8, 12
 HIDDEN = "hidden"
 
 
-def groups_section(shared: Shared, context: Context) -> Iterator[Block]:
-    summary = shared.summary
+def groups_section(disclosed: Disclosed, context: Context) -> Iterator[Block]:
+    summary = disclosed.summary
     yield Heading("Groups")
     yield Paragraph(
         "Under each estimate in a table stands its 95% interval. A finding must pass a stricter "
@@ -40,7 +40,7 @@ def groups_section(shared: Shared, context: Context) -> Iterator[Block]:
         yield from _curves_chart(summary, [OVERALL], "everyone")
     for at, split in enumerate(summary.attributes):
         yield Heading(f"By {split['attribute']}", 3)
-        yield from _remarks(split, shared, context)
+        yield from _remarks(split, disclosed, context)
         groups = [Group(split["attribute"], label) for label in split["groups"]]
         if groups and at < MOST_CHARTED_SPLITS:
             yield from _charts(summary, split, groups)
@@ -50,7 +50,7 @@ def groups_section(shared: Shared, context: Context) -> Iterator[Block]:
             yield _metrics_table(summary, split, groups, folded)
 
 
-def _remarks(split: Line, shared: Shared, context: Context) -> Iterator[Paragraph]:
+def _remarks(split: Line, disclosed: Disclosed, context: Context) -> Iterator[Paragraph]:
     name, remarks = split["attribute"], []
     if split["reference"] is not None:
         remarks.append(f"Each group is compared with {split['reference']}.")
@@ -60,7 +60,7 @@ def _remarks(split: Line, shared: Shared, context: Context) -> Iterator[Paragrap
         )
     if split["estimated"]:
         remarks.append("Membership is estimated, so counts are sums of probabilities: see Limits.")
-    if hidden := shared.hidden_groups[name]:
+    if hidden := disclosed.hidden_groups[name]:
         remarks.append(
             f"{words.counted(hidden, 'group is', 'groups are')} hidden to protect small counts."
         )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from recourse_engine.report import words
 from recourse_engine.report.context import Context
-from recourse_engine.report.disclosure import Shared
+from recourse_engine.report.disclosure import Disclosed
 from recourse_engine.report.document import Block, Bullets, Heading, Paragraph, Table
 from recourse_engine.report.features import sample_sentence
 
@@ -30,11 +30,11 @@ ESTIMATED_MEMBERSHIP = (
 )
 
 
-def method_section(shared: Shared, context: Context) -> Iterator[Block]:
+def method_section(disclosed: Disclosed, context: Context) -> Iterator[Block]:
     yield Heading("Method")
-    yield Bullets(list(_method(shared, context)))
+    yield Bullets(list(_method(disclosed, context)))
     yield Heading("Limits")
-    estimated = any(split["estimated"] for split in shared.summary.attributes)
+    estimated = any(split["estimated"] for split in disclosed.summary.attributes)
     yield Bullets([*LIMITS, *[ESTIMATED_MEMBERSHIP] * estimated])
     yield Heading("Provenance")
     yield Paragraph(
@@ -44,8 +44,8 @@ def method_section(shared: Shared, context: Context) -> Iterator[Block]:
     yield Table("Inputs and software", ["Item", "Value"], list(_provenance(context)), 2)
 
 
-def _method(shared: Shared, context: Context) -> Iterator[str]:
-    settings, counts = context.statistics, shared.summary.counts
+def _method(disclosed: Disclosed, context: Context) -> Iterator[str]:
+    settings, counts = context.statistics, disclosed.summary.counts
     unproven = counts["undecided"] + counts["plan_unproven"]
     yield (
         f"For each refused person{f' but {unproven:,}' if unproven else ''}, an exact search found "
@@ -73,9 +73,9 @@ def _method(shared: Shared, context: Context) -> Iterator[str]:
         yield (
             "Under each scenario, each finding was tested again on its own. It holds if it is "
             "still significant and material in the same direction. "
-            + sample_sentence(shared.summary, context)
+            + sample_sentence(disclosed.summary, context)
         )
-    if shared.hides_anything:
+    if disclosed.hides_anything:
         yield (
             f"A group's counts from 1 to {context.hide_below - 1} are hidden, with the figures "
             "that rest on them. Some larger counts are hidden too, so that the small ones can't be "
@@ -87,7 +87,7 @@ def _provenance(context: Context) -> Iterator[list[str]]:
     yield ["Finished", context.finished]
     for role, files in context.files.items():
         if len(files) > MOST_FILES:
-            digest = hashlib.sha256("".join(own for _, own in files).encode()).hexdigest()
+            digest = hashlib.sha256("".join(each for _, each in files).encode()).hexdigest()
             files = [(f"{len(files):,} files; this is the hash of their joined hashes", digest)]
         yield from ([role, f"{name}\nSHA-256 {digest}"] for name, digest in files)
     model = context.model
@@ -96,4 +96,4 @@ def _provenance(context: Context) -> Iterator[list[str]]:
         f"{words.counted(len(model.inputs), 'input')}, {words.counted(len(model.terms), 'term')}",
     ]
     yield ["Solver", f"{context.solver}, at most {context.node_limit:,} nodes a person"]
-    yield ["Software", ", ".join(f"{name} {own}" for name, own in context.versions.items())]
+    yield ["Software", ", ".join(f"{name} {version}" for name, version in context.versions.items())]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recourse_engine.analysis.drivers import fixed_effects
+from recourse_engine.analysis.breakdown import fixed_effects
 from recourse_engine.model.decision import Decision
 from recourse_engine.report import words
 from recourse_engine.report.document import Block, Paragraph, Table
@@ -36,11 +36,11 @@ def plan_table(
     """The effects add up to the change in score."""
     model = names.model
     effects = [float(after - before) for before, after in model.term_scores(before_and_after)]
-    own = {model.index[change.feature]: 0.0 for change in changes}
+    main_effects = {model.index[change.feature]: 0.0 for change in changes}
     joint = []
     for term, effect in zip(model.terms, effects, strict=True):
         if effect and len(term.features) == 1:
-            own[term.features[0]] += effect
+            main_effects[term.features[0]] += effect
         elif effect:
             joint.append((f"Joint effect of {names.term(term.features)}", effect))
     joint.sort(key=lambda part: -abs(part[1]))
@@ -48,7 +48,7 @@ def plan_table(
         joint[most_joint_terms:] = [(f"{len(rest)} smaller joint effects", sum(e for _, e in rest))]
     rows = [
         [_in_words(change, names), words.number(change.cost), words.signed(effect)]
-        for change, effect in zip(changes, own.values(), strict=True)
+        for change, effect in zip(changes, main_effects.values(), strict=True)
     ]
     rows += [[text, "", words.signed(effect)] for text, effect in joint]
     total = sum(change.cost for change in changes)

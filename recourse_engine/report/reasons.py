@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from recourse_engine.analysis.breakdown import term_name
 from recourse_engine.analysis.comparison import Line
-from recourse_engine.analysis.drivers import term_name
 from recourse_engine.analysis.groups import Group
 from recourse_engine.analysis.summary import Summary
 from recourse_engine.report import words
@@ -32,18 +32,18 @@ def _gap(summary: Summary, group: Group, context: Context) -> Iterator[Block]:
     lines, model, names = summary.lines("reasons", group), context.model, context.names
     if not lines:
         return
-    own, reference = group.label, lines[0]["reference"]
+    label, reference = group.label, lines[0]["reference"]
     yield Heading(f"Why {words.group_name(group)} differs from {reference}", 3)
     terms = {term_name(model, at): names.term(term.features) for at, term in enumerate(model.terms)}
     if distance := _largest(lines, "distance"):
         yield Paragraph(
-            f"Refused people in the group {own} start {words.number(abs(_total(distance)))} score "
-            f"points {'further from' if _total(distance) > 0 else 'nearer to'} approval than those "
-            f"in {reference}, on average."
+            f"Refused people in the group {label} start {words.number(abs(_total(distance)))} "
+            f"score points {'further from' if _total(distance) > 0 else 'nearer to'} approval than "
+            f"those in {reference}, on average."
         )
         yield bar_chart(
             "The gap in distance from approval, by the model's terms",
-            f"A bar to the right puts {own} further from approval than {reference}, and a bar to "
+            f"A bar to the right puts {label} further from approval than {reference}, and a bar to "
             "the left nearer. All terms together add up to the gap. Lines are 95% intervals. These "
             f"are the {len(distance[:PARTS_SHOWN])} largest of {len(distance)}.",
             [(terms.get(line["part"]) or line["part"], line) for line in distance[:PARTS_SHOWN]],
@@ -58,7 +58,7 @@ def _gap(summary: Summary, group: Group, context: Context) -> Iterator[Block]:
             rows.append(["All other features", words.signed(_total(cost[PARTS_SHOWN:]))])
         rows.append(["The whole gap", words.signed(_total(cost))])
         caption = "The gap in mean cost among people with a plan, by feature"
-        yield Table(caption, ["Feature", f"{own} minus {reference}"], rows)
+        yield Table(caption, ["Feature", f"{label} minus {reference}"], rows)
 
 
 def _largest(lines: list[Line], split: str) -> list[Line]:
@@ -86,8 +86,8 @@ def _obstacles(summary: Summary, context: Context) -> Iterator[Block]:
     rows = []
     for split in (split for split in summary.attributes if len(split["parts"]) == 1):
         for label in split["groups"]:
-            if own := summary.lines("obstacles", Group(split["attribute"], label)):
-                top = max(own, key=lambda line: line["worst"])
+            if of_group := summary.lines("obstacles", Group(split["attribute"], label)):
+                top = max(of_group, key=lambda line: line["worst"])
                 row = [f"{label}\n{split['attribute']}", context.names.feature(top["feature"])]
                 rows.append(
                     [*row, words.count(top["people"]), words.estimate(top, words.percent, "worst")]

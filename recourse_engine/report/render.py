@@ -13,7 +13,7 @@ import matplotlib
 
 from recourse_engine.analysis.summary import Summary
 from recourse_engine.report.context import Context
-from recourse_engine.report.disclosure import Shared, shareable
+from recourse_engine.report.disclosure import Disclosed, disclose
 from recourse_engine.report.document import Block, Heading
 from recourse_engine.report.features import features_section
 from recourse_engine.report.findings import findings_section, findings_table
@@ -28,29 +28,29 @@ HTML, PDF, WORKBOOK = "report.html", "report.pdf", "report.xlsx"
 
 
 def report_files(summary: Summary, context: Context) -> dict[str, bytes]:
-    shared = shareable(summary, context.hide_below)
+    disclosed = disclose(summary, context.hide_below)
     finished = datetime.fromisoformat(context.finished)
     version = context.versions["recourse-audit"]
     document = {
         "title": context.title,
         "subtitle": f"Run on {finished.day} {finished:%B %Y} with recourse-audit {version}",
         "date": [finished.year, finished.month, finished.day],
-        "blocks": [asdict(block) for block in _blocks(shared, context)],
+        "blocks": [asdict(block) for block in _blocks(disclosed, context)],
     }
-    files = {HTML: _html(document), WORKBOOK: workbook(shared.summary, context)}
+    files = {HTML: _html(document), WORKBOOK: workbook(disclosed.summary, context)}
     return files | ({PDF: _pdf(document)} if find_spec("typst") else {})
 
 
-def _blocks(shared: Shared, context: Context) -> Sequence[Block]:
-    summary = shared.summary
+def _blocks(disclosed: Disclosed, context: Context) -> Sequence[Block]:
+    summary = disclosed.summary
     appendix: list[Block] = [Heading("Appendix"), findings_table(summary, context)]
     return [
-        *findings_section(shared, context),
-        *groups_section(shared, context),
+        *findings_section(disclosed, context),
+        *groups_section(disclosed, context),
         *features_section(summary, context),
         *reasons_section(summary, context),
         *rules_section(context),
-        *method_section(shared, context),
+        *method_section(disclosed, context),
         *(appendix if summary.findings else []),
     ]
 

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 from recourse_engine.model.additive import Model
 from recourse_engine.model.decision import Decision
-from recourse_engine.policy.rules import LevelRule, NumberRule, Policy, Rule
+from recourse_engine.policy.level_rule import LevelRule
+from recourse_engine.policy.number_rule import NumberRule
+from recourse_engine.policy.policy import Policy, Rule
 from recourse_engine.report import words
 from recourse_engine.report.context import Context
 from recourse_engine.report.document import Block, Bullets, Heading, Paragraph, Table
@@ -114,9 +116,9 @@ def _number_moves(rule: NumberRule, names: words.Names) -> Iterator[str]:
 
 
 def _level_moves(rule: LevelRule, names: words.Names) -> Iterator[str]:
-    def levels(own: object, last: str = "or") -> str:
-        assert isinstance(own, tuple | dict)
-        return words.joined((names.level(rule.feature, level) for level in own), last)
+    def levels(keys: object, last: str = "or") -> str:
+        assert isinstance(keys, tuple | dict)
+        return words.joined((names.level(rule.feature, level) for level in keys), last)
 
     is_free = len(rule.costs) == len(names.model.feature(rule.feature).levels or ())
     if not is_free:

@@ -1,9 +1,16 @@
 """Blocks as plain text, for a terminal."""
 
+import io
 from collections.abc import Iterable
+
+import rich.table
+from rich.console import Console
+from rich.text import Text
 
 from recourse_engine.report.document import Block, Bullets, Heading, Paragraph, Table
 from recourse_engine.report.words import printable
+
+NEVER_WRAPS = 10_000
 
 
 def as_text(blocks: Iterable[Block]) -> str:
@@ -24,18 +31,17 @@ def _text(block: Block) -> str:
 
 
 def _table(table: Table) -> str:
-    rows = [[_one_line(cell) for cell in row] for row in (table.header, *table.rows)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = [
-        "  ".join(
-            cell.ljust(width) if at < table.text_columns else cell.rjust(width)
-            for at, (cell, width) in enumerate(zip(row, widths, strict=True))
-        )
-        for row in rows
-    ]
-    return "\n".join([table.caption, *(f"  {line.rstrip()}" for line in lines)]).strip("\n")
+    """rich knows how wide each character is. As `Text`, a cell is never read as markup."""
+    grid = rich.table.Table(box=None, padding=(0, 0, 0, 2))
+    for at, title in enumerate(table.header):
+        grid.add_column(_cell(title), justify="left" if at < table.text_columns else "right")
+    for row in table.rows:
+        grid.add_row(*map(_cell, row))
+    console = Console(file=io.StringIO(), width=NEVER_WRAPS, color_system=None)
+    lines = ("".join(part.text for part in line).rstrip() for line in console.render_lines(grid))
+    return "\n".join([table.caption, *lines]).strip("\n")
 
 
-def _one_line(cell: str) -> str:
-    first, *details = cell.split("\n")
-    return f"{first} ({'; '.join(details)})" if details else first
+def _cell(text: str) -> Text:
+    first, *details = printable(text).split("\n")
+    return Text(f"{first} ({'; '.join(details)})" if details else first)

@@ -10,7 +10,7 @@ import numpy as np
 from recourse_engine.analysis.groups import Group
 from recourse_engine.model.additive import Model
 from recourse_engine.model.decision import Decision
-from recourse_engine.policy.check import level_named
+from recourse_engine.policy.level_rule import level_named
 from recourse_engine.policy.settings import FeatureSettings
 
 ABSENT = "–"

@@ -30,7 +30,7 @@ AS_TEXT = {"strings_to_formulas": False, "strings_to_urls": False, "in_memory": 
 
 
 def workbook(summary: Summary, context: Context) -> bytes:
-    gaps = [gap for own in findings_by_group(summary).values() for gap in own]
+    gaps = [gap for of_group in findings_by_group(summary).values() for gap in of_group]
     sentences = pl.Series("finding", [finding_sentence(summary, gap) for gap in gaps], pl.String)
     tables = summary.tables | {"findings": sentences.to_frame()}
     buffer = io.BytesIO()

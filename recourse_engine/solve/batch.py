@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from recourse_engine.model.additive import Model
-from recourse_engine.policy.rules import NumberRule, Policy
+from recourse_engine.policy.number_rule import NumberRule
+from recourse_engine.policy.policy import Policy
 from recourse_engine.solve.tables import record
 
 START = record(position="f8", floor="f8", ceiling="f8")

@@ -3,7 +3,7 @@
 import numpy as np
 
 from recourse_engine.model.additive import Feature
-from recourse_engine.policy.rules import NumberRule
+from recourse_engine.policy.number_rule import NumberRule
 
 UP, DOWN = 0, 1
 

@@ -1,4 +1,4 @@
-"""One person's integer program in PuLP, for plans within a budget."""
+"""One person's integer program in PuLP, for plans within a cutoff."""
 
 from typing import Any, NamedTuple
 
@@ -19,14 +19,16 @@ class Joint(NamedTuple):
     table: np.ndarray  # by their zones
 
 
-class Problem(NamedTuple):
+class Choices(NamedTuple):
     options: list[np.ndarray]  # for each lever, staying put and then its moves by rising cost
     joints: list[Joint]
     constant: float
     earlier: list[np.ndarray]  # sets of levers that may not all move
 
-    def within(self, budget: float) -> "Problem":
-        return self._replace(options=[own[own["cost"] <= budget] for own in self.options])
+    def within(self, cutoff: float) -> "Choices":
+        return self._replace(
+            options=[of_lever[of_lever["cost"] <= cutoff] for of_lever in self.options]
+        )
 
     def zones(self, joint: Joint) -> list[np.ndarray]:
         return [np.unique(self.options[lever]["zone"]) for lever in joint.levers]
@@ -36,19 +38,22 @@ class Program:
     """A binary for each option. A joint term has a continuous variable for each combination of
     zones, and their sums along each axis equal the choices of that axis's zones."""
 
-    def __init__(self, problem: Problem, goal: Goal, budget: float) -> None:
-        self._problem, self._goal, self._budget = problem, goal, budget
+    def __init__(self, choices: Choices, goal: Goal, cutoff: float) -> None:
+        self._choices, self._goal, self._cutoff = choices, goal, cutoff
         self._lp = pulp.LpProblem("recourse", pulp.LpMinimize)
         self._chosen = [
-            [self._lp.add_variable(f"x{lever}_{at}", 0, 1, cat="Binary") for at in range(len(own))]
-            for lever, own in enumerate(problem.options)
+            [
+                self._lp.add_variable(f"x{lever}_{at}", 0, 1, cat="Binary")
+                for at in range(len(of_lever))
+            ]
+            for lever, of_lever in enumerate(choices.options)
         ]
         for variables in self._chosen:
             self._lp += pulp.lpSum(variables) == 1
         self._add_cost()
         self._add_score()
         self._limit_moves(np.arange(len(self._chosen)), goal.max_changes)
-        for levers in problem.earlier:
+        for levers in choices.earlier:
             self._limit_moves(levers, len(levers) - 1)
 
     def solve(self) -> tuple[list[int] | None, bool]:
@@ -81,34 +86,37 @@ class Program:
     def _by_option(self, field: str) -> list[tuple[Any, float]]:
         return [
             pair
-            for variables, own in zip(self._chosen, self._problem.options, strict=True)
-            for pair in zip(variables, own[field].tolist(), strict=True)
+            for variables, of_lever in zip(self._chosen, self._choices.options, strict=True)
+            for pair in zip(variables, of_lever[field].tolist(), strict=True)
         ]
 
     def _add_cost(self) -> None:
-        unit = SCALE / (self._budget or 1.0)
+        unit = SCALE / (self._cutoff or 1.0)
         cost = pulp.LpAffineExpression([(x, c * unit) for x, c in self._by_option("cost")])
         self._lp += cost
         self._lp += cost <= SCALE * (1 + 1e-9)
 
     def _add_score(self) -> None:
         goal, parts = self._goal, self._by_option("gain")
-        for at, joint in enumerate(self._problem.joints):
+        for at, joint in enumerate(self._choices.joints):
             parts += self._add_joint(f"y{at}", joint)
         unit = SCALE / (goal.score_span or 1.0)
         score = pulp.LpAffineExpression([(x, gain * unit) for x, gain in parts])
         # The window is a little wide, so no plan is lost. The caller scores the plan again.
         if goal.low > -np.inf:
-            self._lp += score >= (goal.low - self._problem.constant - goal.rounding) * unit
+            self._lp += score >= (goal.low - self._choices.constant - goal.rounding) * unit
         if goal.high < np.inf:
-            self._lp += score <= (goal.high - self._problem.constant + goal.rounding) * unit
+            self._lp += score <= (goal.high - self._choices.constant + goal.rounding) * unit
 
     def _add_joint(self, name: str, joint: Joint) -> list[tuple[Any, float]]:
-        zones = self._problem.zones(joint)
-        options = [self._problem.options[lever] for lever in joint.levers]
+        zones = self._choices.zones(joint)
+        options = [self._choices.options[lever] for lever in joint.levers]
         # The first option of a zone is its cheapest.
-        least = [own["cost"][np.unique(own["zone"], return_index=True)[1]] for own in options]
-        combinations = np.nonzero(np.asarray(sum(np.ix_(*least))) <= self._budget * (1 + 1e-9))
+        least = [
+            of_lever["cost"][np.unique(of_lever["zone"], return_index=True)[1]]
+            for of_lever in options
+        ]
+        combinations = np.nonzero(np.asarray(sum(np.ix_(*least))) <= self._cutoff * (1 + 1e-9))
         shares = [self._lp.add_variable(f"{name}_{at}", 0, 1) for at in range(len(combinations[0]))]
         for axis, lever in enumerate(joint.levers):
             for place, zone in enumerate(zones[axis]):

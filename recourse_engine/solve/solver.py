@@ -9,13 +9,13 @@ from numba.core import event
 
 from recourse_engine.model.additive import Model
 from recourse_engine.model.decision import Window
-from recourse_engine.policy.rules import Policy, change_costs
+from recourse_engine.policy.policy import Policy, change_costs
 from recourse_engine.solve.batch import Answers, Batch, blank_answers, make_batch
-from recourse_engine.solve.kernels.options import list_options
-from recourse_engine.solve.kernels.tree import search
-from recourse_engine.solve.kernels.workspace import make_workspace
+from recourse_engine.solve.search.proof.options import list_options
+from recourse_engine.solve.search.proof.tree import search
+from recourse_engine.solve.search.scratch import make_scratch
 from recourse_engine.solve.status import Status
-from recourse_engine.solve.tables import Goal, make_goal, make_tables, new_values, record
+from recourse_engine.solve.tables import Goal, landed_values, make_goal, make_tables, record
 
 CHANGE = record(person="i8", plan="i4", column="i4", old="f8", new="f8", cost="f8")
 PEOPLE_PER_CALL = 256  # Python sees Ctrl-C only between calls
@@ -35,7 +35,7 @@ class Solution(NamedTuple):
 
 
 class Solver:
-    """Not safe to share between threads: it keeps one workspace."""
+    """Not safe to share between threads: it keeps one `Scratch`."""
 
     def __init__(
         self,
@@ -51,7 +51,7 @@ class Solver:
         self.goal = make_goal(model, policy, aim, node_limit)
         self.tables = make_tables(model, policy, self.goal.side)
         self._columns = self.tables.levers["column"].astype(np.intp)
-        self._work = make_workspace(self.tables)
+        self._scratch = make_scratch(self.tables)
         levers_joined = self.tables.terms["last_axis"] - self.tables.terms["first_lever_axis"]
         # The search bounds pairs only. With no lever there is no program to build.
         self.method = "milp" if levers_joined.max() > 2 else method if policy.rules else "search"
@@ -105,10 +105,10 @@ class Solver:
             if self.method == "milp":
                 import recourse_engine.solve.milp  # noqa: F401
 
-                list_options(self.tables, self.goal, batch, self._work, 0)
+                list_options(self.tables, self.goal, batch, self._scratch, 0)
             else:
                 nobody = batch.take(slice(0))
-                search(self.tables, self.goal, nobody, self._work, blank_answers(nobody))
+                search(self.tables, self.goal, nobody, self._scratch, blank_answers(nobody))
 
     def answer(self, batch: Batch, goal: Goal) -> Answers:
         solve = search
@@ -117,8 +117,8 @@ class Solver:
         answers = blank_answers(batch)
         for start in range(0, len(batch.cells), PEOPLE_PER_CALL):
             some = slice(start, start + PEOPLE_PER_CALL)
-            own = Answers(answers.results[some], answers.cells[some])
-            solve(self.tables, goal, batch.take(some), self._work, own)
+            part = Answers(answers.results[some], answers.cells[some])
+            solve(self.tables, goal, batch.take(some), self._scratch, part)
         return answers
 
     def _after(self, people: np.ndarray, batch: Batch, answers: Answers) -> np.ndarray:
@@ -126,7 +126,7 @@ class Solver:
         for lever, (column, rule) in enumerate(zip(self._columns, self.policy.rules, strict=True)):
             old, new = batch.cells[:, column], answers.cells[:, lever]
             moved = old != new
-            after[moved, column] = new_values(self.tables, lever, rule, old[moved], new[moved])
+            after[moved, column] = landed_values(self.tables, lever, rule, old[moved], new[moved])
         return after
 
     def _checked_plans(

@@ -7,14 +7,14 @@ import numpy as np
 
 from recourse_engine.model.additive import MISSING_CELL, Feature, Model, Term
 from recourse_engine.model.decision import Window
-from recourse_engine.policy.rules import NumberRule, Policy, Rule
+from recourse_engine.policy.number_rule import NumberRule
+from recourse_engine.policy.policy import Policy, Rule
 from recourse_engine.solve.landings import DOWN, UP, landing_values
-
-NONE = -1
 
 
 def record(**fields: str) -> np.dtype:
-    return np.dtype(list(fields.items()), align=True)
+    """Its fields are attributes in plain Python too, as they are in compiled code."""
+    return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
 
 
 LEVER = record(
@@ -24,9 +24,10 @@ LEVER = record(
     first_zone="u4",
     first_fold="u4",
     last_fold="u4",
-    level_costs="i8",  # where its costs by (old, new) start in `numbers`; NONE for a number
+    level_costs="i8",  # for levels, where its costs by (old, new) start in `numbers`
     flat_cost="f8",
     rate="f8",
+    is_number="?",
 )
 """A lever is a feature that may change."""
 
@@ -108,9 +109,9 @@ def make_tables(model: Model, policy: Policy, side: float) -> Tables:
     for lever, rule in zip(levers, policy.rules, strict=True):
         feature = model.features[lever["column"]]
         if isinstance(rule, NumberRule):
-            own = slice(lever["first_cell"], lever["first_cell"] + lever["cell_count"])
-            landings[:, own] = _landings(feature, rule, cells[own], side)
-            lever["flat_cost"], lever["rate"] = rule.flat_cost, rule.rate
+            span = slice(lever["first_cell"], lever["first_cell"] + lever["cell_count"])
+            landings[:, span] = _landings(feature, rule, cells[span], side)
+            lever["flat_cost"], lever["rate"], lever["is_number"] = rule.flat_cost, rule.rate, True
         else:
             lever["level_costs"] = sum(map(len, blocks))
             blocks.append(rule.cost_table(feature).ravel())
@@ -121,13 +122,13 @@ def make_tables(model: Model, policy: Policy, side: float) -> Tables:
         landings,
         terms,
         axes,
-        np.array([term for own in folds for term in own], np.uint32),
+        np.array([term for of_lever in folds for term in of_lever], np.uint32),
         _pairs(model, columns),
         np.concatenate(blocks),
     )
 
 
-def new_values(
+def landed_values(
     tables: Tables, lever: int, rule: Rule, old: np.ndarray, new: np.ndarray
 ) -> np.ndarray:
     """The values that moves from the cells `old` to the cells `new` land on."""
@@ -163,9 +164,8 @@ def _levers(
     levers["first_cell"] = first_cells[columns]
     levers["cell_count"] = [model.features[column].cell_count for column in columns]
     levers["first_zone"] = _starts([_zone_count(model, column) for column in columns])
-    levers["first_fold"] = _starts([len(own) for own in folds])
-    levers["last_fold"] = levers["first_fold"] + [len(own) for own in folds]
-    levers["level_costs"] = NONE
+    levers["first_fold"] = _starts([len(of_lever) for of_lever in folds])
+    levers["last_fold"] = levers["first_fold"] + [len(of_lever) for of_lever in folds]
     return levers
 
 
@@ -242,7 +242,8 @@ def _next_useful(
     Joint terms can't tell such a cell from the nearer one, so a plan that uses it still works,
     at no more cost, with the nearer one. Under a target, only an equal score is "no better".
     """
-    zones, mains = np.append(zones.astype(int), NONE), np.append(mains, 0.0)
+    past_the_end = zones.max() + 1  # a zone of its own, which stops every skip
+    zones, mains = np.append(zones, past_the_end), np.append(mains, 0.0)
     useful, places = np.append(following, len(following)), np.arange(len(following))
     while len(places):
         ahead = useful[places]

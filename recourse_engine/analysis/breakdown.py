@@ -1,0 +1,210 @@
+"""Breaks costs down by the features in plans, and scores by the model's terms."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from recourse_engine.analysis.comparison import Line, keyed
+from recourse_engine.analysis.contrasts import contrast
+from recourse_engine.analysis.estimates import Z95, Mean
+from recourse_engine.analysis.groups import JOIN, Attribute, Group, Grouping, all_members
+from recourse_engine.analysis.outcomes import counted_as
+from recourse_engine.analysis.tally import Sums, Tally, add, tally, with_interval
+from recourse_engine.model.additive import Model
+from recourse_engine.model.decision import Window
+from recourse_engine.policy.level_rule import LevelRule
+from recourse_engine.policy.number_rule import NumberRule
+from recourse_engine.policy.policy import Policy
+
+# What is summed for each feature that may change.
+CHANGED, INCREASED, DECREASED, COST_BY_TOTAL, TOTAL_SQUARED = range(5)
+MOVE, COST = slice(5, 8), slice(8, 11)
+SIDE_OF_TARGET = "(side of the target)"
+
+
+class RefusedPeople(NamedTuple):
+    """Some refused people, and the changes of their cheapest plans by (person, rule)."""
+
+    status: np.ndarray
+    attributes: list[Attribute]
+    people: np.ndarray
+    new: np.ndarray  # NaN where nothing changes
+    costs: np.ndarray
+
+
+@dataclass
+class Breakdown:
+    model: Model
+    policy: Policy
+    approval: Window
+    splits: Sequence[Grouping]
+    plans: Tally = field(default_factory=dict)
+    distances: Tally = field(default_factory=dict)
+    obstacles: Tally = field(default_factory=dict)
+    destinations: Counter[tuple[Group, int, int]] = field(default_factory=Counter)
+
+    def count(self, refused: RefusedPeople) -> None:
+        terms = np.array(list(self.model.term_scores(refused.people)))
+        side = self.approval.direction(
+            sum(terms, np.full(len(refused.people), self.model.intercept))
+        )
+        parts = self._distance_parts(terms, side)
+        add(self.distances, tally(refused.attributes, self.splits, np.stack([parts, parts**2], -1)))
+        found, stuck = (counted_as(name, refused.status) for name in ("plan_found", "no_recourse"))
+        with_plan = [attribute.take(found) for attribute in refused.attributes]
+        add(self.plans, tally(with_plan, self.splits, self._plan_values(refused, found)))
+        self._count_destinations(with_plan, refused.new[found])
+        effects = fixed_effects(self.model, self.fixed, terms[:, stuck] * side[stuck])
+        is_worst = (effects < 0) & (effects == effects.min(axis=1, keepdims=True, initial=0))
+        without = [attribute.take(stuck) for attribute in refused.attributes]
+        add(
+            self.obstacles,
+            tally(without, self.splits, np.stack([effects, effects**2, is_worst], -1)),
+        )
+
+    @property
+    def fixed(self) -> list[str]:
+        return [name for name in self.model.inputs if name not in self.policy.features]
+
+    def _distance_parts(self, terms: np.ndarray, side: np.ndarray) -> np.ndarray:
+        """By (person, part). A person's parts add up to their score's distance from approval."""
+        edge = np.where(side > 0, self.approval.low, self.approval.high)
+        parts = np.empty((len(side), len(terms) + 1))
+        parts[:, :-1], parts[:, -1] = (terms * -side).T, side * (edge - self.model.intercept)
+        return parts
+
+    def _plan_values(self, refused: RefusedPeople, found: np.ndarray) -> np.ndarray:
+        new, cost = refused.new[found], refused.costs[found]
+        move = np.zeros(new.shape)
+        for at, rule in enumerate(self.policy.rules):
+            old = refused.people[found, self.model.index[rule.feature]]
+            move[:, at] = np.nan_to_num(self._along(rule, new[:, at]) - self._along(rule, old))
+        total, size = cost.sum(axis=1, keepdims=True), np.abs(move)
+        values = [
+            ~np.isnan(new),
+            move > 0,
+            move < 0,
+            cost * total,
+            np.broadcast_to(total**2, new.shape),
+        ]
+        return np.stack([*values, *_powers(size), *_powers(cost)], axis=-1)
+
+    def _along(self, rule: NumberRule | LevelRule, values: np.ndarray) -> np.ndarray:
+        """Plain amounts, or places in the order of levels; NaN where there is no order."""
+        if isinstance(rule, NumberRule):
+            return rule.grid.amount(values)
+        order, levels = rule.order or (), self.model.feature(rule.feature).levels or ()
+        places = [order.index(level) if level in order else np.nan for level in levels]
+        return np.array([*places, np.nan])[np.nan_to_num(values, nan=len(levels)).astype(int)]
+
+    def _count_destinations(self, attributes: list[Attribute], new: np.ndarray) -> None:
+        level_rules = [at for at, rule in enumerate(self.policy.rules) if rule.kind == "level"]
+        for members in all_members(attributes, self.splits, len(new)) if level_rules else ():
+            for at in level_rules:
+                levels = np.nan_to_num(new[members.people, at], nan=-1).astype(int) + 1
+                for level, weight in enumerate(np.bincount(levels, members.weights)[1:].tolist()):
+                    self.destinations[members.group, at, level] += weight
+
+    def feature_lines(self, groups: Iterable[Group]) -> Iterator[Line]:
+        for group in (group for group in groups if group in self.plans):
+            sums = self.plans[group]
+            for at, rule in enumerate(self.policy.rules):
+                line = keyed(group, feature=rule.feature, people=round(sums.people))
+                line |= _feature_figures(sums, at, rule.kind == "number" or rule.order is not None)
+                yield line | {"usual_level": self._usual_level(group, at)}
+
+    def _usual_level(self, group: Group, at: int) -> str | None:
+        levels = self.model.feature(self.policy.rules[at].feature).levels or ()
+        counts = [self.destinations[group, at, level] for level in range(len(levels))]
+        return levels[int(np.argmax(counts))] if any(counts) else None
+
+    def reason_lines(
+        self, groups: Iterable[Group], references: Mapping[str, str]
+    ) -> Iterator[Line]:
+        """Each split's parts add up to the gap: in mean cost, or in mean distance from approval."""
+        names = [term_name(self.model, at) for at in range(len(self.model.terms))]
+        if math.isfinite(self.approval.low) and math.isfinite(self.approval.high):
+            names.append(SIDE_OF_TARGET)
+        splits = (
+            ("cost", self.plans, self.policy.features, COST, 0.0),
+            ("distance", self.distances, names, slice(2), -math.inf),
+        )
+        for group in groups:
+            reference = Group(group.attribute, references.get(group.attribute, group.label))
+            for split, sums, parts, powers, floor in splits:
+                if group == reference or group not in sums or reference not in sums:
+                    continue
+                for at, part in enumerate(parts):
+                    means = (
+                        sums[g].mean(sums[g].values[at, powers], floor) for g in (group, reference)
+                    )
+                    difference, low, high, *_ = contrast(*means)
+                    line = keyed(group, reference=reference.label, split=split, part=part)
+                    yield line | {"difference": difference, "low": low, "high": high}
+
+    def obstacle_lines(self, groups: Iterable[Group]) -> Iterator[Line]:
+        for group in (group for group in groups if group in self.obstacles):
+            sums = self.obstacles[group]
+            for feature, values in zip(self.fixed, sums.values, strict=True):
+                effect = sums.mean(values[:2], -math.inf)
+                low, high = effect.bounds(Z95)
+                line = keyed(group, feature=feature, people=round(sums.people), effect=effect.value)
+                yield (
+                    line
+                    | {"low": low, "high": high}
+                    | with_interval("worst", sums.share(values[2]))
+                )
+
+
+def term_name(model: Model, term: int) -> str:
+    return JOIN.join(model.features[at].name for at in model.terms[term].features)
+
+
+def fixed_effects(model: Model, fixed: list[str], terms: np.ndarray) -> np.ndarray:
+    """By (person, fixed feature): its terms' scores, each shared among the term's fixed features.
+
+    An EBM centres each term on its training data, so 0 is that data's average person.
+    """
+    place = {model.index[name]: at for at, name in enumerate(fixed)}
+    effects = np.zeros((terms.shape[1], len(fixed)))
+    for term, scores in zip(model.terms, terms, strict=True):
+        owners = [place[at] for at in term.features if at in place]
+        for owner in owners:
+            effects[:, owner] += scores / len(owners)
+    return effects
+
+
+def _powers(values: np.ndarray) -> list[np.ndarray]:
+    square = values * values
+    return [values, square, square * values]
+
+
+def _feature_figures(sums: Sums, at: int, has_direction: bool) -> Line:
+    totals = sums.values[at]
+    figures = with_interval("changed", sums.share(totals[CHANGED]))
+    figures |= with_interval("cost", sums.mean(totals[COST])) | _cost_share(sums, at)
+    if has_direction:
+        movers = totals[INCREASED] + totals[DECREASED]
+        move = Mean.of_sums(totals[MOVE], movers, movers * sums.squared_weights / sums.people)
+        figures |= with_interval("increased", sums.share(totals[INCREASED]))
+        figures |= with_interval("decreased", sums.share(totals[DECREASED]))
+        figures |= with_interval("move", move)
+    return figures
+
+
+def _cost_share(sums: Sums, at: int) -> Line:
+    """The feature's share of all cost, with an interval by the delta method."""
+    totals, total = sums.values[at], float(sums.values[:, COST.start].sum())
+    if total <= 0:
+        return {}
+    share = totals[COST][0] / total
+    residuals = (
+        totals[COST][1] - 2 * share * totals[COST_BY_TOTAL] + share**2 * totals[TOTAL_SQUARED]
+    )
+    room = Z95 * math.sqrt(max(residuals, 0.0) * sums.squared_weights / sums.people) / total
+    ends = {"cost_share_low": max(share - room, 0.0), "cost_share_high": min(share + room, 1.0)}
+    return {"cost_share": share, **ends}

@@ -1,0 +1,77 @@
+"""What Python programs may rely on. `recourse_engine` exports these names."""
+
+import os
+from pathlib import Path
+from typing import Any, Literal
+
+import polars as pl
+
+from recourse_engine.analysis.summary_tables import SUMMARY_SCHEMAS
+from recourse_engine.commands.explain import explain
+from recourse_engine.errors import InputError, suggestion
+from recourse_engine.run.job import Progress, open_job, run_direct
+from recourse_engine.run.prepare import make_request
+from recourse_engine.run.summarising import load_document
+from recourse_engine.store.row_tables import ROW_TABLES
+from recourse_engine.store.stored_run import StoredRun
+
+AnyPath = str | os.PathLike[str]
+
+
+class Run:
+    """A finished run. `run_audit` and `open_run` return one."""
+
+    def __init__(self, folder: AnyPath) -> None:
+        self._stored = StoredRun.finished(Path(folder))
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.folder)!r})"
+
+    @property
+    def folder(self) -> Path:
+        return self._stored.folder
+
+    @property
+    def report(self) -> Path:
+        return self.folder / "report.html"
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """The content of summary.json: counts, overall figures, findings and warnings."""
+        return load_document(self._stored)
+
+    def table(self, name: str) -> pl.DataFrame:
+        """A table of the run folder, such as "outcomes", "changes", "groups" or "gaps"."""
+        if name in ROW_TABLES:
+            return pl.concat(self._stored.parts(name))
+        if name in SUMMARY_SCHEMAS:
+            return self._stored.parquet(f"summary/{name}.parquet")
+        raise InputError(
+            f"A run has no table {name!r}. {suggestion(name, [*ROW_TABLES, *SUMMARY_SCHEMAS])}"
+        )
+
+    def explain(self, person: int | str) -> str:
+        """One person's plans in words, by id, or by row number if the audit names no id."""
+        return explain(self._stored, person)
+
+
+def open_run(folder: AnyPath) -> Run:
+    return Run(folder)
+
+
+def run_audit(
+    audit: AnyPath,
+    *,
+    out: AnyPath | None = None,
+    data: AnyPath | None = None,
+    model: Any = None,
+    workers: int | None = None,
+    solver: Literal["search", "milp"] | None = None,
+) -> Run:
+    """Does what `recourse-audit run --direct` does. `model` may be a fitted EBM.
+
+    Raises InputError before any solving, and RunError for a run that stopped and can be resumed.
+    """
+    with open_job(make_request(audit, data, solver, model, workers), out) as job:
+        run_direct(job, Progress())
+    return Run(job.run.folder)

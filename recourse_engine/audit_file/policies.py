@@ -1,0 +1,108 @@
+"""From the audit file and the model to the decision, and the policies of audit and scenarios."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from recourse_engine.audit_file.sections import AuditFile, DecisionSettings, ScenarioSettings
+from recourse_engine.errors import InputError, Problems
+from recourse_engine.model.additive import Model
+from recourse_engine.model.decision import Decision, is_second_class
+from recourse_engine.policy.lever import needless_under
+from recourse_engine.policy.policy import Policy
+from recourse_engine.policy.reference import Reference
+from recourse_engine.policy.resolve import resolve_policy
+from recourse_engine.policy.section import validated
+from recourse_engine.policy.settings import (
+    CostSettings,
+    FeatureSettings,
+    PlanSettings,
+    rule_problems,
+)
+
+
+class RuleSet(NamedTuple):
+    features: Mapping[str, FeatureSettings]
+    cost: CostSettings
+    plans: PlanSettings
+    margin: float
+
+    def resolve(self, model: Model, reference: Reference) -> Policy:
+        return resolve_policy(model, self.features, self.cost, self.plans, reference, self.margin)
+
+
+def make_decision(model: Model, settings: DecisionSettings) -> Decision:
+    problems = Problems()
+    if model.link != "logit":
+        for key in ("favourable", "threshold"):
+            if getattr(settings, key) is not None:
+                problems.append(f"decision.{key} doesn't fit a regressor. Use decision.target.")
+        if settings.target is None:
+            raise InputError(
+                *problems, "decision.target is missing: a regressor needs [low, high]."
+            )
+        if model.link == "log" and settings.target[1] <= 0:
+            problems.append("decision.target is not above 0, and this model predicts nothing else.")
+        problems.raise_any()
+        return Decision(model.link, target=(settings.target[0], settings.target[1]))
+    if settings.target is not None:
+        problems.append("decision.target doesn't fit a classifier. Use decision.favourable.")
+    if settings.favourable is None:
+        raise InputError(*problems, f"decision.favourable is missing: one of {model.classes}.")
+    with problems.collect():
+        is_second = is_second_class(model, settings.favourable)
+    problems.raise_any()
+    return Decision(model.link, is_second, settings.threshold or 0.5)
+
+
+def with_model_defaults(audit: AuditFile, model: Model) -> AuditFile:
+    """Fills in what a GAM Coach export says. A feature that isn't listed takes only its wording."""
+    features = dict(audit.features)
+    for name, keys in model.feature_defaults.items():
+        defaults = validated(FeatureSettings, keys, f"The model's configuration of {name!r}")
+        written = features.get(name, FeatureSettings(change="none"))
+        if written.change == "any" and not written.step_cost:
+            defaults = defaults.without({"order"})  # it only served the export's direction
+        features[name] = written.over(defaults)
+    return audit.model_copy(update={"features": features})
+
+
+def main_rules(audit: AuditFile) -> RuleSet:
+    return RuleSet(audit.features, audit.cost, audit.plans, audit.decision.margin)
+
+
+def scenario_rules(audit: AuditFile, scenario: ScenarioSettings) -> RuleSet:
+    """A scenario's rule for a feature replaces the audit's, but for what describes the column."""
+    changed = scenario.cost.model_dump(exclude_unset=True) if scenario.cost else {}
+    if changed.get("measure") == "changes" and audit.cost.categorical_weight == "auto":
+        changed.setdefault("categorical_weight", 1.0)
+    cost = audit.cost.model_copy(update=changed)
+    features = {
+        n: rule.without(rule.marked(needless_under(cost.measure)))
+        for n, rule in audit.features.items()
+    }
+    for name, rule in scenario.features.items():
+        features[name] = rule.over(features.get(name, FeatureSettings()).descriptive())
+    plans = PlanSettings(max_changes=scenario.max_changes or audit.plans.max_changes)
+    margin = audit.decision.margin if scenario.margin is None else scenario.margin
+    return RuleSet(features, cost, plans, margin)
+
+
+def all_rule_problems(audit: AuditFile, model: Model, decision: Decision | None) -> Iterator[str]:
+    main_problems = list(_problems(main_rules(audit), model, decision))
+    yield from main_problems
+    for name, scenario in audit.scenarios.items():
+        if not scenario.model_dump(exclude_unset=True):
+            yield f"scenarios.{name} changes nothing."
+        for problem in _problems(scenario_rules(audit, scenario), model, decision):
+            if problem not in main_problems:
+                yield f"scenarios.{name}: {problem}"
+
+
+def _problems(rules: RuleSet, model: Model, decision: Decision | None) -> Iterator[str]:
+    yield from rule_problems(model, rules.features, rules.cost)
+    if decision is None:
+        return
+    if decision.target is None and decision.threshold + rules.margin >= 1:
+        yield "decision.margin and decision.threshold add up to 1 or more, which no plan reaches."
+    if decision.target and decision.target[1] - decision.target[0] < 2 * rules.margin:
+        yield "decision.margin leaves nothing of decision.target: it narrows both ends."

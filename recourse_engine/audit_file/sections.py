@@ -1,0 +1,92 @@
+"""The audit file's tables and keys. Those of rules are in `policy`."""
+
+from itertools import pairwise
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from recourse_engine import limits
+from recourse_engine.analysis.settings import StatisticsSettings
+from recourse_engine.policy.section import (
+    AtLeastOne,
+    Fraction,
+    Interval,
+    Level,
+    NotNegative,
+    Number,
+    Section,
+    Whole,
+)
+from recourse_engine.policy.settings import CostSettings, FeatureSettings, PlanSettings
+
+SolverName = Literal["search", "milp"]
+Name = Annotated[str, Field(min_length=1)]
+
+
+def _rising(edges: list[float]) -> list[float]:
+    if not 0 < len(edges) < limits.GROUP_LEVELS or any(a >= b for a, b in pairwise(edges)):
+        raise ValueError(f"should be from 1 to {limits.GROUP_LEVELS - 1} numbers, in rising order")
+    return edges
+
+
+class DecisionSettings(Section):
+    favourable: Level | None = None
+    threshold: Fraction | None = None
+    target: Interval | None = None
+    margin: NotNegative = 0.0
+
+
+class GroupSettings(Section):
+    columns: list[str] = []
+    intersect: bool = True
+    bands: dict[str, Annotated[list[Number], AfterValidator(_rising)]] = {}
+    reference: dict[str, Level] = {}
+    probabilities: dict[str, Annotated[dict[str, str], Field(min_length=1)]] = {}
+
+
+class ScenarioSettings(Section):
+    features: dict[str, FeatureSettings] = {}
+    cost: CostSettings | None = None
+    max_changes: AtLeastOne | None = None
+    margin: NotNegative | None = None
+
+
+class WhatIfSettings(Section):
+    dependence: bool = True
+    scenarios: bool = True
+    sample: AtLeastOne = 10_000
+
+
+class ReportSettings(Section):
+    title: str = "Recourse audit"
+    hide_below: Annotated[Whole, Field(ge=0)] = 5
+
+
+class SearchSettings(Section):
+    solver: SolverName = "search"
+    node_limit: AtLeastOne = 200_000
+    partition_rows: AtLeastOne | None = None
+
+
+class CsvSettings(Section):
+    decimal: Literal[".", ","] | None = None
+
+
+class AuditFile(Section):
+    model: Name | None = None
+    data: Name | None = None
+    reference: Name | None = None
+    id: Name | None = None
+    trust_pickle: bool = False
+    seed: Annotated[Whole, Field(ge=0, lt=2**63)] = 0
+    decision: DecisionSettings = DecisionSettings()
+    plans: PlanSettings = PlanSettings()
+    cost: CostSettings = CostSettings()
+    features: dict[str, FeatureSettings] = {}
+    groups: GroupSettings = GroupSettings()
+    statistics: StatisticsSettings = StatisticsSettings()
+    scenarios: Annotated[dict[str, ScenarioSettings], Field(max_length=limits.SCENARIOS)] = {}
+    what_if: WhatIfSettings = WhatIfSettings()
+    report: ReportSettings = ReportSettings()
+    search: SearchSettings = SearchSettings()
+    csv: CsvSettings = CsvSettings()

@@ -1,0 +1,1 @@
+"""One job each, on a stored run or before one."""

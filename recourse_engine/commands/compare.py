@@ -1,0 +1,107 @@
+"""Compares two stored runs, and scores the old one's plans under the new one's model."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from recourse_engine.analysis.groups import groupings
+from recourse_engine.analysis.summary import Summary
+from recourse_engine.analysis.tally import Tally, tally, with_interval
+from recourse_engine.report import changes, words
+from recourse_engine.report.document import Block, Bullets, Heading, Paragraph, Table
+from recourse_engine.report.text import as_text
+from recourse_engine.run.summarising import load_disclosed, read_attributes
+from recourse_engine.store.applied_plans import apply_plans
+from recourse_engine.store.stored_run import StoredRun
+
+
+def compare(old: StoredRun, new: StoredRun) -> str:
+    """Hides what the reports hide, because a scheduled run posts this text to Prefect."""
+    before, after = load_disclosed(old), load_disclosed(new)
+    blocks: list[Block] = [
+        Paragraph(f"Old: {old.folder}\nNew: {new.folder}"),
+        *changes.cost_warning(old.manifest.policy, new.manifest.policy),
+        Heading("Inputs and settings"),
+        Bullets(list(_setting_changes(old, new)) or ["They are the same."]),
+        *changes.figure_changes(before.summary, after.summary),
+        *changes.finding_changes(before, after),
+        Heading("Old plans under the new model"),
+        _old_plans(old, new, before.summary),
+    ]
+    if before.hides_anything or after.hides_anything:
+        blocks.append(Paragraph("What rests on a small count is not shown."))
+    return as_text(blocks)
+
+
+def _setting_changes(old: StoredRun, new: StoredRun) -> Iterator[str]:
+    before, after = old.manifest.identity(), new.manifest.identity()
+    for name in ("the model", "the data", "the reference data", "the version of recourse-audit"):
+        if before[name] != after[name]:
+            yield f"{words.capital(name)} changed."
+    paths = {"model", "data", "reference"}
+    was, now = (
+        _flat(run.manifest.settings.model_dump(mode="json", exclude=paths)) for run in (old, new)
+    )
+    for key in was | now:
+        if was.get(key) != now.get(key):
+            yield f"{key}: {was.get(key, 'not set')} → {now.get(key, 'not set')}"
+
+
+def _flat(value: Any, key: str = "") -> dict[str, str]:
+    if not isinstance(value, dict):
+        return {} if value is None else {key: json.dumps(value, ensure_ascii=False)}
+    parts = (_flat(inner, f"{key}.{name}".removeprefix(".")) for name, inner in value.items())
+    flat = {name: text for part in parts for name, text in part.items()}
+    is_listed_feature = key.rpartition(".")[0].endswith("features")
+    return ({key: "listed"} if is_listed_feature else {}) | flat
+
+
+def _old_plans(old: StoredRun, new: StoredRun, shown: Summary) -> Block:
+    known = old.model.inputs
+    if lacking := [
+        name
+        for name, feature in new.model.inputs.items()
+        if name not in known or (known[name].levels is None) != (feature.levels is None)
+    ]:
+        return Paragraph(
+            f"They can't be scored: the new model reads {words.joined(lacking)}, which the old run "
+            "doesn't hold in that form."
+        )
+    totals, rows = plans_kept(old, new), []
+    for group in changes.single_groups(shown):
+        if group in totals and (group, "plan_found") in shown.figures:
+            sums = totals[group]
+            cheapest = sums.share(sums.values[0])
+            share = words.estimate(with_interval("value", cheapest), words.percent)
+            counts = map(words.count, (sums.people, *sums.values))
+            rows.append([changes.row_label(group), next(counts), next(counts), share, next(counts)])
+    if not rows:
+        return Paragraph("The old run has no plans.")
+    header = [
+        "Group",
+        "Had a plan",
+        "Still wins",
+        "Share (95% interval)",
+        "Any of their plans wins",
+    ]
+    width = 5 if old.manifest.policy.count > 1 else 4
+    caption = (
+        "Each person's cheapest plan, applied to their old record and judged by the new decision."
+    )
+    return Table(caption, header[:width], [row[:width] for row in rows])
+
+
+def plans_kept(old: StoredRun, new: StoredRun) -> Tally:
+    """Among people with a plan: whose cheapest still wins approval, and for whom any does."""
+    advised, wins = np.zeros(old.manifest.rows, bool), np.zeros((old.manifest.rows, 2), bool)
+    approval = new.manifest.decision.window()
+    for people, plan_lines in zip(old.parts("people"), old.parts("changes"), strict=True):
+        plans, after = apply_plans(old, people, plan_lines, new.model)
+        rows, approved = plans["row"].to_numpy(), approval.holds(new.model.score(after))
+        advised[rows] = True
+        wins[rows[approved & (plans["plan"].to_numpy() == 0)], 0] = True
+        wins[rows[approved], 1] = True
+    attributes = [attribute.take(advised) for attribute in read_attributes(old)]
+    return tally(attributes, groupings(len(attributes), False), wins[advised] * 1.0)

@@ -1,0 +1,105 @@
+"""Checks one partition's outcomes and plans from their values, without the solver."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from recourse_engine.analysis.outcomes import counted_as
+from recourse_engine.policy.policy import change_costs
+from recourse_engine.solve.status import Status
+from recourse_engine.store.applied_plans import apply_plans
+from recourse_engine.store.stored_run import StoredRun, new_values, status_codes
+
+Fault = tuple[str, np.ndarray]
+"""What is wrong, and the rows that it is wrong in."""
+
+
+def differ(
+    first: np.ndarray | pl.Series, second: np.ndarray | pl.Series, rtol: float = 1e-9
+) -> np.ndarray:
+    return ~np.isclose(first, second, rtol=rtol, atol=1e-12, equal_nan=True)
+
+
+def partition_faults(run: StoredRun, partition: int) -> Iterator[Fault]:
+    outcomes, people, changes = (
+        run.part(name, partition) for name in ("outcomes", "people", "changes")
+    )
+    rows = np.array(run.manifest.rows_of(partition))
+    if not all(np.array_equal(table["row"], rows) for table in (outcomes, people)):
+        yield "The tables don't hold each row once", rows
+    elif len(stray := np.setdiff1d(changes["row"], rows)):
+        yield "A plan lies in the wrong partition", stray
+    else:
+        yield from _outcome_faults(run, outcomes, people)
+        yield from _change_faults(run, people, changes)
+        yield from _plan_faults(run, outcomes, people, changes)
+
+
+def _outcome_faults(
+    run: StoredRun, outcomes: pl.DataFrame, people: pl.DataFrame
+) -> Iterator[Fault]:
+    rows, status = outcomes["row"].to_numpy(), status_codes(outcomes)
+    score, valid = run.model.score(run.people(people)), outcomes["problem"].is_null().to_numpy()
+    decision = run.manifest.decision
+    is_wrong = differ(outcomes["score"], score) | differ(
+        outcomes["prediction"], decision.prediction(score)
+    )
+    yield "The score is not the model's", rows[valid & is_wrong]
+    is_wrong = valid & ((status == Status.approved) != decision.window().holds(score))
+    yield (
+        "The status is not the model's decision",
+        rows[is_wrong | (valid == (status == Status.invalid))],
+    )
+    open_gap = differ(outcomes["lower_bound"], outcomes["cost"], 1e-7)
+    yield (
+        "A cost called optimal is not its lower bound",
+        rows[(status == Status.optimal) & open_gap],
+    )
+
+
+def _change_faults(run: StoredRun, people: pl.DataFrame, changes: pl.DataFrame) -> Iterator[Fault]:
+    rules, matrix = {rule.feature: rule for rule in run.manifest.policy.rules}, run.people(people)
+    twice = changes.select("row", "plan", "feature").is_duplicated()
+    yield "A plan changes a feature twice", changes["row"].filter(twice).to_numpy()
+    for (name,), lines in changes.group_by("feature", maintain_order=True):
+        rows = lines["row"].to_numpy()
+        if name not in rules:
+            yield f"A plan changes {name!r}, which is fixed", rows
+            continue
+        places, feature = np.searchsorted(people["row"], rows), run.model.feature(name)
+        held = people.get_column(run.manifest.columns[name]).gather(places)
+        is_other = held.ne_missing(lines["old_number" if feature.levels is None else "old_level"])
+        yield f"The old value of {name!r} is not the person's", rows[is_other.to_numpy()]
+        old, new = matrix[places, run.model.index[name]], new_values(lines, run.model, name)
+        costs = change_costs(rules[name], feature, old, new)
+        yield f"A change of {name!r} breaks its rule", rows[np.isinf(costs)]
+        yield (
+            f"The cost of a change of {name!r} is wrong",
+            rows[np.isfinite(costs) & differ(costs, lines["cost"])],
+        )
+
+
+def _plan_faults(
+    run: StoredRun, outcomes: pl.DataFrame, people: pl.DataFrame, changes: pl.DataFrame
+) -> Iterator[Fault]:
+    policy = run.manifest.policy
+    plans, after = apply_plans(run, people, changes, run.model)
+    rows, aim = plans["row"].to_numpy(), run.manifest.decision.window(policy.margin)
+    yield "The model refuses a plan", rows[~aim.holds(run.model.score(after))]
+    yield (
+        "A plan has too many changes",
+        rows[plans["changes"].to_numpy() > (policy.max_changes or np.inf)],
+    )
+    counts = plans.group_by("row").len("plans")
+    stored = outcomes.select("row").join(plans.filter(plan=0), "row", "left", maintain_order="left")
+    stored = stored.join(counts, "row", "left", maintain_order="left")
+    rows, has_plan = outcomes["row"].to_numpy(), stored["plan"].is_not_null().to_numpy()
+    is_wrong = has_plan != counted_as("plan_found", status_codes(outcomes))
+    for name in ("changes", "plans"):
+        is_wrong |= differ(stored[name].fill_null(0), outcomes[name].fill_null(0))
+    yield "The outcome doesn't match the stored plans", rows[is_wrong]
+    yield (
+        "The cost is not that of the cheapest plan",
+        rows[differ(stored["cost"], outcomes["cost"])],
+    )

@@ -1,1 +1,0 @@
-"""The audit file, the population, the run folder, and the stages as plain functions."""

@@ -1,0 +1,189 @@
+"""The rule for a numeric feature: its keys, their check, and what they mean.
+
+The solvers and `verify` learn what it allows from `reach`, `stored_range`, `grid` and `special`.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal
+
+import numpy as np
+
+from recourse_engine.errors import InputError
+from recourse_engine.model.additive import Feature
+from recourse_engine.policy import reference as profile
+from recourse_engine.policy.grid import Grid
+from recourse_engine.policy.lever import DESCRIBES, Direction, LeverKeys, Measure, needless_under
+from recourse_engine.policy.reference import Percentiles, Storage
+from recourse_engine.policy.section import Allowance, Interval, NotNegative, Number, Positive
+
+LARGEST_LOGARITHM = 15
+
+
+class NumberKeys(LeverKeys):
+    range: Interval | None = None
+    step: NotNegative | None = None
+    scale: Annotated[Positive | None, needless_under("percentile"), needless_under("changes")] = (
+        None
+    )
+    max_increase: Allowance | None = None
+    max_decrease: Allowance | None = None
+    special: Annotated[list[Number] | None, DESCRIBES] = None
+    transform: Annotated[Literal["log10"] | None, DESCRIBES] = None
+
+
+def number_problems(keys: NumberKeys) -> Iterator[str]:
+    for key, direction in (("max_increase", "decrease"), ("max_decrease", "increase")):
+        if key in keys.given and keys.change == direction:
+            yield f'{key} contradicts change = "{direction}".'
+    if keys.range is None:
+        return
+    ends = np.array(keys.range)
+    if keys.transform and (np.isfinite(ends) & (ends > LARGEST_LOGARITHM)).any():
+        yield 'with transform = "log10", range is in logarithms: write 5 for 100,000.'
+    elif keys.step and np.isfinite(ends).all():
+        grid = Grid(keys.step, log10=keys.transform is not None)
+        if grid.is_exact_up_to(ends[0]) and grid.at_least(ends[:1])[0] > ends[1]:
+            yield f"range {keys.range} holds no multiple of step {keys.step:g}."
+
+
+@dataclass(frozen=True)
+class NumberRule:
+    feature: str
+    grid: Grid
+    direction: Direction = "any"
+    low: float | None = None
+    high: float | None = None
+    special: tuple[float, ...] = ()
+    max_increase: float | str | None = None
+    max_decrease: float | str | None = None
+    measure: Measure = "distance"
+    weight: float = 1.0
+    scale: float = 1.0
+    percentiles: Percentiles | None = None
+    kind: Literal["number"] = "number"
+
+    # A change costs `flat_cost + rate * distance between positions`. That never falls as the
+    # move grows, so in each cell only the value nearest the person matters.
+
+    @property
+    def flat_cost(self) -> float:
+        return self.weight if self.measure == "changes" else 0.0
+
+    @property
+    def rate(self) -> float:
+        return 0.0 if self.measure == "changes" else self.weight / self.scale
+
+    def position(self, values: np.ndarray) -> np.ndarray:
+        if self.percentiles is None:
+            return values
+        return np.interp(values, self.percentiles.values, self.percentiles.shares)
+
+    def cost(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
+        return self.flat_cost + self.rate * np.abs(self.position(new) - self.position(old))
+
+    def is_special(self, values: np.ndarray) -> np.ndarray:
+        return np.isin(self.grid.stored(values), self.grid.stored(np.array(self.special, float)))
+
+    def reach(self, old: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The lowest and highest value that each person may move to; NaN if they may not move."""
+        old = np.where(np.isfinite(old) & ~self.is_special(old), old, np.nan)
+        floor = old if self.direction == "increase" else self._farthest(old, self.max_decrease, -1)
+        ceiling = old if self.direction == "decrease" else self._farthest(old, self.max_increase, 1)
+        return floor, ceiling
+
+    def _farthest(self, old: np.ndarray, allowance: float | str | None, sign: int) -> np.ndarray:
+        if allowance is None:
+            return old + sign * np.inf
+        amount = self.grid.amount(old)
+        is_percent = isinstance(allowance, str)
+        room = np.abs(amount) * float(str(allowance)[:-1]) / 100 if is_percent else float(allowance)
+        # 0.7 plus 0.1 must allow 0.8, though in floats the sum falls just short.
+        rounding = (np.abs(amount) + room) * (1.2e-7 if self.grid.float32 else 1e-14)
+        return self.grid.value(amount + sign * (room + rounding))
+
+    def allows(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
+        floor, ceiling = self.reach(old)
+        stored = self.grid.stored(new)
+        low, high = self.stored_range
+        allowed = (floor <= new) & (new <= ceiling) & (low <= stored) & (stored <= high)
+        on_grid = self.grid.stored(self.grid.at_least(np.where(np.isfinite(stored), stored, 0)))
+        return allowed & (on_grid == stored) & (stored != old) & ~self.is_special(new)
+
+    @property
+    def stored_range(self) -> tuple[float, float]:
+        ends = [
+            -np.inf if self.low is None else self.low,
+            np.inf if self.high is None else self.high,
+        ]
+        low, high = self.grid.stored(np.array(ends))
+        return low, high
+
+
+def number_rule(
+    feature: Feature,
+    keys: NumberKeys,
+    measure: Measure,
+    column: np.ndarray,
+    storage: Storage,
+) -> NumberRule:
+    rule = NumberRule(
+        feature.name,
+        Grid(0.0, storage.float32, keys.transform == "log10"),
+        keys.direction,
+        special=tuple(keys.special or ()),
+        max_increase=keys.max_increase,
+        max_decrease=keys.max_decrease,
+        measure=measure,
+        weight=keys.cost_factor,
+    )
+    values = amounts_of(column, rule)
+    low, high = _range(keys, storage, values)
+    return replace(
+        rule,
+        grid=_grid(feature, keys, storage, values),
+        low=low,
+        high=high,
+        scale=(keys.scale or profile.scale_of(values)) if measure == "distance" else 1.0,
+        percentiles=profile.percentiles_of(values) if measure == "percentile" else None,
+    )
+
+
+def amounts_of(column: np.ndarray, rule: NumberRule) -> np.ndarray:
+    """The values that are amounts, in ascending order."""
+    values = column[np.isfinite(column)]
+    if rule.special:
+        values = values[~rule.is_special(values)]
+    values.sort()
+    return values
+
+
+def _grid(feature: Feature, keys: NumberKeys, storage: Storage, values: np.ndarray) -> Grid:
+    log10 = keys.transform == "log10"
+    step = keys.step
+    if step is None:
+        step = profile.precision_of(values, storage.float32, log10)
+    grid = Grid(step or (0.0 if log10 else storage.finest_step), storage.float32, log10)
+    if all(grid.is_exact_up_to(cut) for cut in (*feature.cuts[:1], *feature.cuts[-1:])):
+        return grid
+    if keys.step:
+        cause = 'transform = "log10" with this' if log10 else "this"
+        raise InputError(
+            f"features.{feature.name}: {cause} step is too fine for the size of the values. "
+            "Write step = 0 to allow any value."
+        )
+    return replace(grid, step=0.0)
+
+
+def _range(
+    keys: NumberKeys, storage: Storage, values: np.ndarray
+) -> tuple[float | None, float | None]:
+    low, high = keys.range or (-np.inf, np.inf)
+    # The model scores -5 as it scores the code -9 if no amount lies between them. So a code
+    # beyond the amounts also closes the gap that leads to it.
+    for code in keys.special or () if len(values) else ():
+        low = values[0] if low <= code < values[0] else low
+        high = values[-1] if values[-1] < code <= high else high
+    low = low if storage.low is None else max(low, storage.low)
+    high = high if storage.high is None else min(high, storage.high)
+    return (float(low) if np.isfinite(low) else None, float(high) if np.isfinite(high) else None)

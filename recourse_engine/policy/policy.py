@@ -1,0 +1,43 @@
+"""All the rules together, with every default filled in, so that they need no reference data."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import numpy as np
+
+from recourse_engine.model.additive import Feature
+from recourse_engine.policy.level_rule import LevelRule
+from recourse_engine.policy.lever import Measure
+from recourse_engine.policy.number_rule import NumberRule
+
+Rule = NumberRule | LevelRule
+
+
+@dataclass(frozen=True)
+class Policy:
+    rules: tuple[Rule, ...]
+    """One for each feature that may change, in the model's order."""
+    max_changes: int | None = None
+    count: int = 1
+    alternatives: Literal["features", "bins"] = "features"
+    margin: float = 0.0
+    measure: Measure = "distance"
+
+    @property
+    def features(self) -> list[str]:
+        return [rule.feature for rule in self.rules]
+
+    def with_fixed(self, feature: str) -> Self:
+        """The policy for the cheapest plan that leaves this feature alone."""
+        return replace(self, count=1, rules=tuple(r for r in self.rules if r.feature != feature))
+
+
+def change_costs(rule: Rule, feature: Feature, old: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """The cost of each change, infinite for one that breaks the rule."""
+    if isinstance(rule, NumberRule):
+        return np.where(rule.allows(old, new), rule.cost(old, new), np.inf)
+    table = rule.cost_table(feature)
+    known = ~np.isnan(old) & (new < table.shape[1])
+    costs = np.full(len(old), np.inf)
+    costs[known] = table[old[known].astype(int), new[known].astype(int)]
+    return costs

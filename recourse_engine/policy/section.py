@@ -1,0 +1,82 @@
+"""What every table of settings is built from: its base class and the types of its values."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from recourse_engine.errors import InputError
+from recourse_engine.model.levels import level_key
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, ser_json_inf_nan="strings", defer_build=True
+    )
+
+
+AnySection = TypeVar("AnySection", bound=Section)
+
+
+def validated(kind: type[AnySection], keys: Mapping[str, Any], where: str) -> AnySection:
+    try:
+        return kind.model_validate(keys)
+    except ValidationError as error:
+        raise InputError(*(f"{where}: {fault_in_words(f)}" for f in error.errors())) from error
+
+
+def fault_in_words(fault: Any) -> str:
+    """One of pydantic's errors."""
+    location = ".".join(part for part in fault["loc"] if isinstance(part, str))
+    message = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    if fault["type"] in ("model_type", "dict_type"):
+        message = "should be a table"
+    return f"{location}: {message} (it is {str(fault['input'])[:60]!r})."
+
+
+def _no_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number, not true or false")
+    return value
+
+
+def _level(value: Any) -> str:
+    if not isinstance(value, bool | int | float | str):
+        raise ValueError("should be a level: text, a number or a boolean")
+    return level_key(value)
+
+
+def _interval(ends: list[float]) -> list[float]:
+    if len(ends) != 2 or not ends[0] <= ends[1] or ends[0] == math.inf or ends[1] == -math.inf:
+        raise ValueError("should be [low, high], with low not above high")
+    return ends
+
+
+def _amount_or_percent(value: Any) -> float | str:
+    if isinstance(value, str) and re.fullmatch(r"\d+(\.\d+)? ?%", value.strip()):
+        return value.strip()
+    if isinstance(_no_boolean(value), int | float) and 0 <= value < math.inf:
+        return float(value)
+    raise ValueError('should be an amount of 0 or more, or a percentage such as "10%"')
+
+
+def _weight_or_auto(value: Any) -> Any:
+    if value == "auto" or (isinstance(_no_boolean(value), int | float) and 0 < value < math.inf):
+        return value
+    raise ValueError('should be a number above 0, or "auto"')
+
+
+Number = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_no_boolean)]
+Positive = Annotated[Number, Field(gt=0)]
+NotNegative = Annotated[Number, Field(ge=0)]
+Fraction = Annotated[Number, Field(gt=0, lt=1)]
+Whole = Annotated[int, BeforeValidator(_no_boolean)]
+AtLeastOne = Annotated[Whole, Field(ge=1, le=2**62)]
+Level = Annotated[str, BeforeValidator(_level)]
+Interval = Annotated[
+    list[Annotated[float, BeforeValidator(_no_boolean)]], AfterValidator(_interval)
+]
+Allowance = Annotated[float | str, BeforeValidator(_amount_or_percent)]
+WeightOrAuto = Annotated[float | str, BeforeValidator(_weight_or_auto)]

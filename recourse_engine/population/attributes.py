@@ -1,0 +1,216 @@
+"""The attributes that people are grouped by: found once for the data set, then read by slices."""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from recourse_engine import limits
+from recourse_engine.analysis.groups import EVERYONE, JOIN, MISSING
+from recourse_engine.audit_file.sections import GroupSettings
+from recourse_engine.errors import InputError, Problems, listed, suggestion
+from recourse_engine.model.levels import folded, level_key
+from recourse_engine.population import values
+from recourse_engine.population.dataset import has_column, source_numbers
+from recourse_engine.population.sources import Source, chunks
+
+MOST_NUMBERS_AS_LEVELS = 20
+PROBABILITY_ROUNDING = 0.03
+
+
+@dataclass(frozen=True)
+class AttributeSpec:
+    name: str
+    levels: tuple[str, ...]
+    edges: tuple[float, ...] | None = None
+    """For bands: where each but the first starts."""
+    probabilities: tuple[str, ...] | None = None
+    """For estimated membership: each level's column."""
+    spellings: dict[str, str] = field(default_factory=dict)
+    """Other spellings of levels, in a file without types."""
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.probabilities or (self.name,)
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        missing = MISSING
+        while missing in self.levels:
+            missing = f"({missing})"
+        return (*self.levels, missing)
+
+    def read(self, name: str, column: pl.Series, source: Source) -> pl.Series:
+        """One of its columns as the outcomes hold it: a label, or a probability."""
+        if self.probabilities is None and self.edges is None:
+            return values.read_levels(column, (), source.is_untyped(name)).replace(self.spellings)
+        numbers = source_numbers(column, source, name).values
+        if self.edges is None:
+            return pl.Series(numbers).fill_nan(None)
+        bands = np.searchsorted(self.edges, numbers, side="right")
+        return pl.Series([*self.levels, None]).gather(np.where(np.isnan(numbers), -1, bands))
+
+
+def group_columns(settings: GroupSettings) -> tuple[list[str], list[str]]:
+    """All the columns that the groups need, and those of them that must be numbers."""
+    shares = [column for levels in settings.probabilities.values() for column in levels.values()]
+    return [*settings.columns, *shares], [*settings.bands, *shares]
+
+
+def setting_problems(settings: GroupSettings, id_column: str | None) -> Iterator[str]:
+    names = [*settings.columns, *settings.probabilities]
+    for name, count in Counter(names).items():
+        if count > 1:
+            yield f"groups names {name!r} twice."
+        if name == id_column:
+            yield f"groups.columns has {name!r}, which is the id: each person would be a group."
+        if name == EVERYONE or any(
+            name == JOIN.join(two) for two in itertools.permutations(names, 2)
+        ):
+            yield f"groups: the summary uses the name {name!r} itself. Rename the column."
+    for key, known in (("bands", settings.columns), ("reference", names)):
+        for name in getattr(settings, key):
+            if name not in known:
+                hint = suggestion(name, known)
+                yield f"groups.{key} names {name!r}, which is not in groups.columns. {hint}"
+
+
+def find_attributes(
+    sources: Sequence[Source], settings: GroupSettings, problems: Problems, warnings: list[str]
+) -> list[AttributeSpec]:
+    specs = []
+    for name in dict.fromkeys(settings.columns):
+        with problems.collect():
+            if has_column(sources, name, "a group column", problems):
+                specs.append(_attribute(sources, name, settings.bands.get(name), warnings))
+    for name, columns in settings.probabilities.items():
+        with problems.collect():
+            if all(has_column(sources, c, "a probability", problems) for c in columns.values()):
+                _check_probabilities(sources, name, list(columns.values()))
+                specs.append(AttributeSpec(name, tuple(columns), None, tuple(columns.values())))
+    for spec in specs:
+        chosen = settings.reference.get(spec.name)
+        if chosen is not None and chosen not in spec.labels:
+            # A label from the data may be one person's own value, so those are not listed.
+            hint = suggestion(chosen, spec.levels, may_list=bool(spec.edges or spec.probabilities))
+            problems.append(f"groups.reference: {spec.name!r} has no group {chosen!r}. {hint}")
+    sizes = [len(spec.labels) for spec in specs]
+    pairs = sum(map(math.prod, itertools.combinations(sizes, 2))) if settings.intersect else 0
+    with problems.collect():
+        what = "groups and intersections (intersect = false gives fewer)"
+        limits.require_at_most(sum(sizes) + pairs, limits.GROUPS, what)
+    return specs
+
+
+def _attribute(
+    sources: Sequence[Source], name: str, edges: list[float] | None, warnings: list[str]
+) -> AttributeSpec:
+    if edges is not None:
+        if any(source_numbers(c, s, name).unreadable.any() for c, s in _readable(sources, name)):
+            raise InputError(
+                f"groups.bands needs numbers, but the column {name!r} holds other text."
+            )
+        return _banded(name, edges)
+    counts = _count_levels(sources, name)
+    if len(counts) > MOST_NUMBERS_AS_LEVELS and (quartiles := _quartiles(sources, name)):
+        warnings.append(
+            f"{name!r} has many values and no groups.bands, so it was split at its quartiles: "
+            f"{', '.join(map(level_key, quartiles))}."
+        )
+        return _banded(name, quartiles)
+    if len(counts) > limits.GROUP_LEVELS:
+        raise InputError(
+            f"The group column {name!r} has more than {limits.GROUP_LEVELS} different values, "
+            "which is the limit. Is it an id?"
+        )
+    spellings = _spellings(counts)
+    if spellings and not any(source.is_untyped(name) for source in sources):
+        warnings.append(
+            f"Some groups of {name!r} differ only in case or spacing. They are kept apart."
+        )
+        spellings = {}
+    levels = sorted(counts.keys() - spellings.keys(), key=_natural_order)
+    return AttributeSpec(name, tuple(levels), spellings=spellings)
+
+
+def _readable(sources: Sequence[Source], name: str) -> Iterator[tuple[pl.Series, Source]]:
+    for column, source in chunks(sources, name):
+        yield column if values.is_readable_type(column.dtype) else column.cast(pl.String), source
+
+
+def _count_levels(sources: Sequence[Source], name: str) -> Counter[str]:
+    """Stops early once there are too many."""
+    counts = Counter[str]()
+    for column, source in chunks(sources, name):
+        found = column.alias("value").value_counts(sort=True).head(limits.GROUP_LEVELS + 20)
+        keys = values.read_levels(found["value"], (), source.is_untyped(name))
+        for key, count in zip(keys, found["count"], strict=True):
+            counts.update({} if key is None else {key: count})
+        if len(counts) > limits.GROUP_LEVELS:
+            break
+    return counts
+
+
+def _spellings(counts: Counter[str]) -> dict[str, str]:
+    """Each rarer spelling of a level, with the most common one."""
+    usual: dict[str, str] = {}
+    for level in sorted(counts, key=lambda level: (-counts[level], level)):
+        usual.setdefault(folded(level), level)
+    return {level: usual[folded(level)] for level in counts if usual[folded(level)] != level}
+
+
+def _natural_order(level: str) -> tuple[float, str]:
+    return (
+        float(level) if level.removeprefix("-").replace(".", "", 1).isdecimal() else math.inf,
+        level,
+    )
+
+
+def _quartiles(sources: Sequence[Source], name: str) -> list[float]:
+    """None for a column of text, or of codes such as 01."""
+    parts = []
+    for column, source in _readable(sources, name):
+        numbers = source_numbers(column, source, name)
+        is_text = values.is_text_type(column.dtype)
+        if is_text and (
+            not source.is_untyped(name)
+            or numbers.unreadable.any()
+            or column.str.contains(r"^0\d").any()
+        ):
+            return []
+        parts.append(numbers.values[np.isfinite(numbers.values)])
+    numbers_ = np.concatenate(parts)
+    quartiles = np.quantile(numbers_, [0.25, 0.5, 0.75], method="inverted_cdf")
+    above_least = numbers_[numbers_ > numbers_.min()].min()  # so that the first band holds someone
+    return sorted({float(f"{max(edge, above_least):.4g}") for edge in quartiles})
+
+
+def _banded(name: str, edges: Sequence[float]) -> AttributeSpec:
+    ends = [level_key(float(edge)) for edge in edges]
+    between = [f"{low} to under {high}" for low, high in itertools.pairwise(ends)]
+    return AttributeSpec(name, (f"under {ends[0]}", *between, f"{ends[-1]} and over"), tuple(edges))
+
+
+def _check_probabilities(sources: Sequence[Source], name: str, columns: list[str]) -> None:
+    for parts in zip(*(_readable(sources, column) for column in columns), strict=True):
+        read = [source_numbers(c, s, title) for (c, s), title in zip(parts, columns, strict=True)]
+        shares = np.nan_to_num(np.array([numbers.values for numbers in read]))
+        outside = (shares < 0).any() or (shares.sum(axis=0) > 1 + PROBABILITY_ROUNDING).any()
+        if outside or any(numbers.unreadable.any() for numbers in read):
+            raise InputError(
+                f"groups.probabilities.{name}: the columns {listed(columns)} must hold numbers "
+                "from 0 to 1 that add up to at most 1 in each row."
+            )
+
+
+def membership(shares: np.ndarray) -> np.ndarray:
+    """By (person, level), with a last level for what the probabilities leave unassigned."""
+    shares = np.nan_to_num(shares)
+    total = shares.sum(axis=1, keepdims=True)
+    is_whole = total >= 1 - PROBABILITY_ROUNDING
+    shares = shares / np.where(is_whole, total, 1.0)
+    return np.hstack([shares, np.where(is_whole, 0.0, 1 - total)])

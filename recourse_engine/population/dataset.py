@@ -1,0 +1,130 @@
+"""Opens a data set, checks its columns against the model, and reads people from it."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from recourse_engine.errors import InputError, Problems, listed, suggestion
+from recourse_engine.model.additive import Feature
+from recourse_engine.model.levels import is_old_key
+from recourse_engine.policy.reference import Reference
+from recourse_engine.population import values
+from recourse_engine.population.sources import (
+    ROW_FAULT,
+    Source,
+    chunks,
+    find_sources,
+    is_text,
+    sha256_of,
+)
+
+
+def open_sources(
+    place: Path,
+    what: str,
+    columns: Collection[str],
+    numeric: Collection[str],
+    decimal: str | None,
+    scratch: Path,
+    warnings: list[str],
+) -> list[Source]:
+    found = find_sources(place, what)
+    if empty := [source.name for source in found if source.size == 0]:
+        if len(empty) == len(found):
+            raise InputError(f"The {what} {place} is an empty file.")
+        warnings.append(
+            f"These files of the {what} have no bytes and were left out: {listed(empty)}."
+        )
+    sources = []
+    for at, source in enumerate(source for source in found if source.size):
+        if is_text(source):
+            from recourse_engine.population import csv_files  # PyArrow is slow to import
+
+            staged = csv_files.stage(source, columns, scratch / f"{what}-{at}.parquet")
+            staged = replace(staged, rows=staged.count_rows())
+            sources.append(csv_files.with_decimal_mark(staged, numeric, decimal))
+            csv_files.refuse_row_of_sums(sources[-1], numeric)
+        else:
+            sources.append(replace(source, rows=source.count_rows()))
+    return sources
+
+
+def hashed(sources: Sequence[Source]) -> list[Source]:
+    return [replace(source, sha256=sha256_of(Path(source.path))) for source in sources]
+
+
+def has_column(sources: Sequence[Source], name: str, role: str, problems: Problems) -> bool:
+    """Files with no rows may lack it: Spark leaves such files."""
+    for source in [source for source in sources if source.rows] or sources[:1]:
+        if name not in source.schema:
+            hint = suggestion(name, (column for column in source.schema if column != ROW_FAULT))
+            problems.append(f"{source.name} has no column {name!r}, which is {role}. {hint}")
+            return False
+        kind = source.schema[name]
+        if kind.is_nested() or (role == "a model input" and not values.is_readable_type(kind)):
+            problems.append(
+                f"The column {name!r} of {source.name} has the type {kind}, and can't be {role}."
+            )
+            return False
+    return True
+
+
+def check_features(
+    sources: Sequence[Source], features: Sequence[Feature], problems: Problems
+) -> list[Feature]:
+    """Checks names and types without reading a value. Returns the features that can be read."""
+    unnamed = [f.name for f in features if re.fullmatch(r"feature_\d{4}", f.name)]
+    if unnamed and not any(name in source.schema for source in sources for name in unnamed):
+        problems.append(
+            f"The model was fitted without column names, so its inputs are {listed(unnamed, 3)}. "
+            "Fit it on a DataFrame or with feature_names, or give the data's columns these names."
+        )
+        return []
+    readable = [f for f in features if has_column(sources, f.name, "a model input", problems)]
+    for feature in readable:
+        kinds = [source.schema[feature.name] for source in sources if source.rows]
+        old = [level for level in feature.levels or () if is_old_key(level)]
+        if old and any(kind == pl.Boolean or kind.is_numeric() for kind in kinds):
+            problems.append(
+                f"The model knows the levels of {feature.name!r} as {listed(old)}, as interpret "
+                "wrote them before 0.7.7. Today's interpret would score this column's booleans or "
+                "numbers as unknown. Fit the model again, or save the column as that very text."
+            )
+    return readable
+
+
+def source_numbers(column: pl.Series, source: Source, name: str) -> values.Numbers:
+    return values.read_numbers(column, source.decimal if source.is_untyped(name) else None)
+
+
+def reference_of(
+    sources: Sequence[Source], features: dict[str, Feature], data: Sequence[Source]
+) -> Reference:
+    def column(name: str) -> np.ndarray:
+        levels, start = features[name].levels, 0
+        whole = np.empty(sum(source.rows for source in sources))
+        for part, source in chunks(sources, name):
+            if levels is None:
+                coded = source_numbers(part, source, name).values
+            else:
+                keys = values.read_levels(part, levels, source.is_untyped(name))
+                coded = values.level_codes(keys, levels)
+            whole[start : start + len(coded)] = coded
+            start += len(coded)
+        return whole
+
+    return Reference(
+        column, lambda name: values.storage_of([s.schema[name] for s in data if s.rows])
+    )
+
+
+def read_ids(column: pl.Series, source: Source, name: str) -> pl.Series:
+    if column.dtype == pl.Binary:
+        return column.bin.encode("hex")
+    if source.is_untyped(name):
+        return column.cast(pl.String).str.strip_chars().replace("", None)
+    return column if column.dtype.is_integer() else values.read_levels(column)

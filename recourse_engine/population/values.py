@@ -1,0 +1,110 @@
+"""From a column of any type to numbers, or to the keys of levels."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from recourse_engine.model.levels import by_loose_key, folded, level_key, loose_key
+from recourse_engine.policy.reference import Storage
+
+MISSING_WORDS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\\n")
+TEXT_TYPES = (pl.String, pl.Categorical, pl.Enum, pl.Binary)
+
+
+class Numbers(NamedTuple):
+    values: np.ndarray
+    unreadable: np.ndarray
+
+
+def is_text_type(kind: pl.DataType) -> bool:
+    return isinstance(kind, TEXT_TYPES)
+
+
+def is_readable_type(kind: pl.DataType) -> bool:
+    return kind.is_numeric() or is_text_type(kind) or kind in (pl.Boolean, pl.Null)
+
+
+def read_numbers(column: pl.Series, decimal: str | None = None) -> Numbers:
+    """`decimal` is the mark of a file without types. Typed text is read as the EBM reads it."""
+    column = column.alias("value")
+    if column.dtype.is_decimal():
+        column = column.cast(pl.String)  # a direct cast can miss the nearest float
+    if not is_text_type(column.dtype):
+        return Numbers(column.cast(pl.Float64).to_numpy(), np.zeros(len(column), bool))
+    text = column.cast(pl.String).str.strip_chars()
+    is_missing = text.is_null()
+    if decimal is not None:
+        text = text.str.normalize("NFKC").str.to_lowercase()
+        is_missing |= text.is_in(MISSING_WORDS).fill_null(True)
+        text = _plain_numbers(text, decimal)
+    numbers = text.cast(pl.Float64, strict=False)
+    return Numbers(numbers.to_numpy(), (numbers.is_null() & ~is_missing).to_numpy())
+
+
+def _plain_numbers(text: pl.Series, decimal: str) -> pl.Series:
+    """Rewrites -1 234,5 as -1234.5. What doesn't fit the mark stays unreadable."""
+    thousands = "[, '’]" if decimal == "." else "[. '’]"  # noqa: RUF001
+    text = text.str.replace("−", "-").replace({"true": "1", "false": "0"})
+    text = text.str.replace(r"^\(([\d., ]+)\)$", "-$1").str.replace(r"^([\d., ]+)-$", "-$1")
+    is_grouped = text.str.contains(rf"^[+-]?[1-9]\d{{0,2}}({thousands}\d{{3}})+([{decimal}]\d*)?$")
+    text = text.str.replace_all(thousands, "").zip_with(is_grouped.fill_null(False), text)
+    return text if decimal == "." else text.str.replace_many([",", "."], [".", "?"])
+
+
+def read_levels(column: pl.Series, known: Sequence[str] = (), untyped: bool = False) -> pl.Series:
+    """Each value's key as the EBM would form it, or null for a missing value.
+
+    Text from a file without types takes the known level that it is another spelling of.
+    """
+    column = column.alias("value")
+    if column.dtype.is_float():
+        column = column.cast(pl.Float64).fill_nan(None)
+    elif column.dtype == pl.Boolean:
+        return column.cast(pl.UInt8).cast(pl.String)
+    elif not untyped and not column.dtype.is_decimal():
+        return column.cast(pl.String)
+    distinct = column.drop_nulls().unique()
+    if column.dtype == pl.String:
+        exact, loose = set(known), by_loose_key(known)
+        keys = [text if text in exact else _respelt(text, loose) for text in distinct]
+    else:
+        keys = [str(value) if str(value) in known else level_key(value) for value in distinct]
+    return column.replace_strict(
+        distinct, pl.Series(keys, dtype=pl.String), default=None, return_dtype=pl.String
+    )
+
+
+def _respelt(text: str, loose: dict[str, str | None]) -> str | None:
+    if level := loose.get(loose_key(text)):
+        return level
+    # "None" is often a level. It means "missing" only in a column of numbers.
+    return None if folded(text) in MISSING_WORDS and folded(text) != "none" else text.strip()
+
+
+def level_codes(keys: pl.Series, levels: Sequence[str]) -> np.ndarray:
+    """As in the matrix of people: the level's index, the count of levels if unknown, or NaN."""
+    codes = keys.cast(pl.Enum(levels), strict=False).to_physical().cast(pl.Float64)
+    return np.where(keys.is_null().to_numpy(), np.nan, codes.fill_null(len(levels)).to_numpy())
+
+
+def storage_of(kinds: Sequence[pl.DataType]) -> Storage:
+    """What a numeric column can hold, given its type in each file."""
+    distinct = {_storage(kind) for kind in kinds if kind != pl.Null}
+    if len(distinct) == 1:
+        return distinct.pop()
+    return Storage(min((storage.finest_step for storage in distinct), default=0.0))
+
+
+def _storage(kind: pl.DataType) -> Storage:
+    if kind == pl.Boolean:
+        return Storage(1.0, low=0.0, high=1.0)
+    if isinstance(kind, pl.Decimal):
+        return Storage(float(f"1e-{kind.scale}"))
+    if kind in (pl.Int64, pl.Int128):
+        return Storage(1.0)
+    if kind.is_integer():
+        low, high = pl.select(low=kind.min(), high=kind.max()).row(0)  # type: ignore[attr-defined]
+        return Storage(1.0, low=float(low), high=float(high))
+    return Storage(float32=kind == pl.Float32)

@@ -1,0 +1,1 @@
+"""One run, in order: prepare, solve each partition, summarise, publish."""

@@ -1,0 +1,147 @@
+"""The work on one partition. A stage takes a folder and a number, so any process can run it."""
+
+import json
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from recourse_engine.analysis.outcomes import counted_as
+from recourse_engine.errors import RunError, safe_message
+from recourse_engine.policy.policy import Policy
+from recourse_engine.run import partition as layout
+from recourse_engine.run.sampling import in_sample
+from recourse_engine.solve.solver import Solution, Solver
+from recourse_engine.solve.status import Status
+from recourse_engine.store.folder import WORK, parquet_bytes, part_name, write_whole
+from recourse_engine.store.row_tables import WHAT_IF
+from recourse_engine.store.stored_run import StoredRun, status_codes
+
+
+class Task(NamedTuple):
+    """Holds nothing about any person, so a scheduler may store it."""
+
+    folder: str
+    attempt: str  # names this attempt at the run, so that a long-lived worker never mixes two
+    stage: str
+    partition: int
+    refused: int = 0  # in the whole run; the what-if sample needs it
+
+
+class Receipt(NamedTuple):
+    """Written last. A partition counts as done only if its files still match its receipt."""
+
+    files: dict[str, str]
+    cpu_seconds: float
+    refused: int
+
+
+def receipt_name(stage: str, partition: int) -> str:
+    return f"{WORK}/{stage}-{partition:06}.json"
+
+
+@dataclass
+class _Worker:
+    run: StoredRun
+    solvers: dict[object, Solver] = field(default_factory=dict)
+    cpu_seconds: float = 0.0
+
+    def solve(self, key: object, policy: Policy, people: np.ndarray) -> Solution:
+        """Counts the time for tables, options, search and checks, but not for loading kernels."""
+        if key not in self.solvers:
+            _ = self.run.model
+            start = time.thread_time()
+            self.solvers[key] = self.run.solver(policy)
+            self.cpu_seconds += time.thread_time() - start
+            self.solvers[key].compile()
+        start = time.thread_time()
+        solution = self.solvers[key].solve(people)
+        self.cpu_seconds += time.thread_time() - start
+        return solution
+
+
+@lru_cache(maxsize=8)
+def _worker(folder: str, attempt: str, thread: int) -> _Worker:
+    return _Worker(StoredRun.unfinished(Path(folder)))
+
+
+def run_task(task: Task) -> None:
+    try:
+        worker = _worker(task.folder, task.attempt, threading.get_ident())
+        worker.cpu_seconds = 0.0
+        tables, refused = STAGES[task.stage](worker, task)
+        folder = worker.run.folder
+        parts = {part_name(name, task.partition): table for name, table in tables.items()}
+        files = {
+            name: write_whole(folder, name, parquet_bytes(table)) for name, table in parts.items()
+        }
+        receipt = json.dumps(Receipt(files, worker.cpu_seconds, refused)).encode()
+        write_whole(folder, receipt_name(task.stage, task.partition), receipt)
+        return
+    except (Exception, pl.exceptions.PanicException) as error:
+        message = safe_message(error, f"Partition {task.partition}")
+    raise RunError(message)  # outside the handler, so that the first error doesn't travel along
+
+
+def _solve(worker: _Worker, task: Task) -> tuple[dict[str, pl.DataFrame], int]:
+    run = worker.run
+    records = layout.read_partition(run, task.partition)
+    valid = records.people.filter(records.about["problem"].is_null())
+    solution = worker.solve("main", run.manifest.policy, run.people(valid))
+    tables = {
+        "outcomes": layout.outcomes_table(run, records.about, valid["row"].to_numpy(), solution),
+        "changes": layout.changes_table(run, valid, solution),
+        "people": records.people,
+    }
+    return tables, int((solution.status != Status.approved).sum())
+
+
+def _what_if(worker: _Worker, task: Task) -> tuple[dict[str, pl.DataFrame], int]:
+    run, settings = worker.run, worker.run.manifest.settings
+    outcomes = run.part("outcomes", task.partition, ["row", "status"])
+    status = status_codes(outcomes)
+    chosen = counted_as("refused", status)
+    chosen &= in_sample(
+        outcomes["row"].to_numpy(), task.refused, settings.what_if.sample, settings.seed
+    )
+    people = run.part("people", task.partition).filter(chosen)
+    frames = [WHAT_IF.to_frame()]
+    for fixed, scenario, policy, asked in _questions(run, task.partition, people, status[chosen]):
+        if len(asked):
+            columns = layout.result_columns(
+                worker.solve((fixed, scenario), policy, run.people(asked))
+            )
+            frame = pl.DataFrame({"row": asked["row"], **columns})
+            names = {
+                "fixed_feature": pl.lit(fixed, pl.String),
+                "scenario": pl.lit(scenario, pl.String),
+            }
+            frames.append(frame.with_columns(**names).select(*WHAT_IF))
+    return {"what_if": pl.concat(frames).sort("row", maintain_order=True)}, 0
+
+
+def _questions(
+    run: StoredRun, partition: int, people: pl.DataFrame, status: np.ndarray
+) -> Iterator[tuple[str | None, str | None, Policy, pl.DataFrame]]:
+    """A fixed feature or a scenario, with its policy and the people to solve under it."""
+    if run.manifest.settings.what_if.dependence:
+        plans = run.part("changes", partition, ["row", "plan", "feature"]).filter(plan=0)
+        solved = people.filter(status == Status.optimal)
+        for feature in run.manifest.policy.features:
+            # A cheapest plan that doesn't use the feature is still the cheapest without it.
+            users = solved["row"].is_in(plans.filter(feature=feature)["row"].implode())
+            yield feature, None, run.manifest.policy.with_fixed(feature), solved.filter(users)
+    for name, policy in run.manifest.scenarios.items():
+        yield None, name, policy, people
+
+
+STAGES: dict[str, Callable[[_Worker, Task], tuple[dict[str, pl.DataFrame], int]]] = {
+    "solve": _solve,
+    "what_if": _what_if,
+}

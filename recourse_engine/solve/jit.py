@@ -1,0 +1,53 @@
+"""How the kernels are compiled and cached. There is no `fastmath`: rounding decides approval."""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Kernels allocate nothing, so they run without reference counts, which would cost more than
+# most of them do.
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_njit: Any = numba.njit  # its annotations leave out these options
+
+signed: Any = np.int64
+"""To a plain integer. numba would make a float of an unsigned and a signed one, and would compile
+a kernel once for each constant that it is called with."""
+
+
+def kernel(function: Function) -> Function:
+    """For a function that only other kernels call."""
+    return _njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def inlined(function: Function) -> Function:
+    """For a kernel so small that a call would cost more than its work."""
+    return _njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+
+
+def view(function: Function) -> Function:
+    """For a kernel that returns a slice, which without reference counts can't cross a call."""
+    return _njit(inline="always")(function)
+
+
+def entry(function: Function) -> Any:
+    """For a kernel that Python calls. It is cached on disk with all that it calls."""
+    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        return function
+    # numba notices edits to this function's file only, so the cache is named after all of them.
+    function.__qualname__ += f"_{_source_digest()}"
+    compiled = _njit(nogil=True, **_OPTIONS)(function)
+    with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
+        compiled.enable_caching()
+    return compiled
+
+
+def _source_digest() -> str:
+    files = sorted(Path(__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]

@@ -1,0 +1,38 @@
+"""The compiled branch and bound. docs/method.md works an example by hand.
+
+It chooses one option for each lever, at least cost, so that
+
+    low <= constant + sum of the options' gains + sum of the pairs' scores <= high
+
+and at most `max_changes` levers move. A node is a list of live options for each lever, and holds
+every combination of them. The cutoff is the cost that a plan must stay under to be worth finding.
+
+A proof rests on `proof/` alone. `hints/` proposes plans and splits, and a fault there can cost
+time but not truth.
+
+Invariants
+
+1. The best plan has passed `acceptance.offer`. Nothing else records a plan or lowers the cutoff.
+2. If some plan costs less than the cutoff, then an open node holds one that costs no more than it.
+   So when no node is open, no plan costs less than the cutoff.
+3. A lever's options are in order of cost, and staying put, while it is live, comes first.
+4. No plan in a node that is under the cutoff costs less than the node's `lower_bound`.
+
+Order of steps
+
+    options.build_root          lists the person's options as the first node
+    tree._explore               takes the deepest open node, until none is left, and calls
+      examine.examine           which repeats these steps while they pay:
+        node.drop_unaffordable    drops what breaks the cutoff or the cap          (may close)
+        further_plans             checks that a plan unlike the earlier ones is left (may close)
+        node.fold_settled_levers  turns pairs with a settled lever into gains
+        acceptance.offer          tries the node's cheapest options                (may close)
+        messages.pass_messages    gives each option a bound on its gain
+        relaxation.find_price     bounds the score within the cutoff               (may close)
+        hints.swaps               looks for a plan, to lower the cutoff
+        hints.branching           proposes a split
+        relaxation.drop_trailing  drops the options with which the bound would miss
+      tree._split               parts one lever's options in two, which loses none
+
+`NUMBA_DISABLE_JIT=1` runs all of it as plain Python, for a debugger.
+"""

@@ -1,0 +1,114 @@
+"""Finds good plans early, so that the cutoff is small. Each goes through `offer`."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from recourse_engine.solve.batch import Batch
+from recourse_engine.solve.jit import inlined, kernel, signed
+from recourse_engine.solve.search.proof.acceptance import offer, trial_cost, trial_score
+from recourse_engine.solve.search.proof.node import live_zones
+from recourse_engine.solve.search.scratch import TRIAL, Scratch
+from recourse_engine.solve.tables import Goal, Tables
+
+
+class Swap(IntEnum):
+    none = 0
+    climbs = 1  # comes nearer to approval
+    finishes = 2  # wins it
+
+
+@kernel
+def improve(tables: Tables, goal: Goal, batch: Batch, scratch: Scratch, climbs: int) -> None:
+    """Swaps one option of TRIAL at a time: for the cheapest that is approved, while there is one.
+
+    Until there is, it may climb: take the swap that gains most for its cost.
+    """
+    _sum_pairs_by_zone(tables, scratch)
+    while True:
+        kind, lever, option = _best_swap(goal, scratch, trial_score(tables, scratch), climbs > 0)
+        if kind == Swap.none:
+            return
+        left = scratch.options[scratch.picks[TRIAL, lever]].zone
+        scratch.picks[TRIAL, lever] = option
+        if scratch.options[option].zone != left:
+            _follow_swap(tables, scratch, lever, left, scratch.options[option].zone)
+        if kind == Swap.climbs:
+            climbs -= 1
+        elif offer(tables, goal, batch, scratch):
+            climbs = 0
+        else:
+            return
+
+
+@inlined
+def _sum_pairs_by_zone(tables: Tables, scratch: Scratch) -> None:
+    """Sets each zone's `running` to the sum of its pairs with the partners' options in TRIAL."""
+    for at in range(len(scratch.levers)):
+        if scratch.levers[at].partners > 0:
+            for zone in live_zones(scratch, at):
+                zone.running = 0.0
+    for index in range(scratch.state[0].open_pairs):
+        pair = tables.pairs[scratch.open_pairs[index]]
+        first = scratch.options[scratch.picks[TRIAL, pair.first]].zone
+        second = scratch.options[scratch.picks[TRIAL, pair.second]].zone
+        start, width = scratch.term_starts[pair.term], pair.width
+        for zone in live_zones(scratch, pair.first):
+            zone.running += tables.numbers[start + zone.zone * width + second]
+        for zone in live_zones(scratch, pair.second):
+            zone.running += tables.numbers[start + first * width + zone.zone]
+
+
+@inlined
+def _follow_swap(tables: Tables, scratch: Scratch, lever: int, old: int, new: int) -> None:
+    """Mends those sums after one lever went from the zone `old` to the zone `new`."""
+    for index in range(scratch.state[0].open_pairs):
+        pair = tables.pairs[scratch.open_pairs[index]]
+        start, width = scratch.term_starts[pair.term], pair.width
+        if pair.first == lever:
+            for zone in live_zones(scratch, pair.second):
+                line = start + zone.zone
+                zone.running += (
+                    tables.numbers[line + new * width] - tables.numbers[line + old * width]
+                )
+        elif pair.second == lever:
+            for zone in live_zones(scratch, pair.first):
+                line = start + zone.zone * width
+                zone.running += tables.numbers[line + new] - tables.numbers[line + old]
+
+
+@inlined
+def _whole_gain(scratch: Scratch, lever: np.record, option: np.record) -> float:
+    pairs = scratch.zones[lever.first_zone + option.slot].running if lever.partners > 0 else 0.0
+    return option.gain + pairs
+
+
+@inlined
+def _best_swap(
+    goal: Goal, scratch: Scratch, score: float, may_climb: bool
+) -> tuple[Swap, int, int]:
+    """Returns what the swap does, its lever, and that lever's new option."""
+    state = scratch.state[0]
+    cost, moves = trial_cost(scratch)
+    side = 1.0 if score < goal.low else -1.0
+    least, best_rate, low, high = state.cutoff, 0.0, goal.low, goal.high
+    finish = climb = (Swap.none, 0, 0)
+    for at in range(len(scratch.levers)):
+        lever, span = scratch.levers[at], scratch.spans[state.depth, at]
+        held = scratch.options[scratch.picks[TRIAL, at]]
+        if moves == goal.max_changes and not held.moves:
+            continue
+        other_score, other_cost = score - _whole_gain(scratch, lever, held), cost - held.cost
+        for index in range(span.start, span.stop):
+            option = scratch.options[index]
+            if other_cost + option.cost >= least:
+                break
+            new_score = other_score + _whole_gain(scratch, lever, option)
+            if (low <= new_score) & (new_score <= high):
+                least, finish = other_cost + option.cost, (Swap.finishes, at, signed(index))
+                break
+            if may_climb:
+                gain, extra = side * (new_score - score), max(option.cost - held.cost, 1e-9)
+                if gain > best_rate * extra + goal.rounding:
+                    best_rate, climb = gain / extra, (Swap.climbs, at, signed(index))
+    return climb if finish[0] == Swap.none else finish

@@ -1,0 +1,1 @@
+"""All that a proof rests on. The package above states the invariants that each step keeps."""

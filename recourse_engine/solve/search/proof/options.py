@@ -1,0 +1,158 @@
+"""One person's options: the root of the search, and the columns of the integer program."""
+
+import numpy as np
+
+from recourse_engine.model.additive import MISSING_CELL
+from recourse_engine.solve.batch import Batch
+from recourse_engine.solve.jit import entry, inlined, kernel, signed
+from recourse_engine.solve.landings import DOWN, UP
+from recourse_engine.solve.search.scratch import Scratch
+from recourse_engine.solve.tables import Goal, Tables
+
+
+@entry
+def list_options(tables: Tables, goal: Goal, batch: Batch, scratch: Scratch, person: int) -> None:
+    build_root(tables, goal, batch, scratch, person)
+
+
+@kernel
+def build_root(tables: Tables, goal: Goal, batch: Batch, scratch: Scratch, person: int) -> None:
+    """Fills node 0. Each lever gets staying put, then its moves by rising cost."""
+    scratch.state[0].person = person
+    _place_person(tables, batch.cells[person], scratch)
+    root = scratch.nodes[0]
+    root.constant = goal.intercept + _fill_in_fixed_features(tables, scratch)
+    top = 0
+    for at in range(len(tables.levers)):
+        lever, span = tables.levers[at], scratch.spans[0, at]
+        present = batch.cells[person, lever.column]
+        scratch.levers[at].present_cell = present
+        scratch.levers[at].first_zone = lever.first_zone
+        span.start, span.folded = top, False
+        _write(scratch.options[top], tables.cells[lever.first_cell + present], present, 0.0, False)
+        top += 1
+        if present != MISSING_CELL and lever.is_number:
+            top = _add_numbers(tables, goal, batch, scratch, at, top)
+        elif present != MISSING_CELL:
+            top = _add_levels(tables, goal, batch, scratch, at, top)
+        span.stop = top
+        _add_folded_terms(tables, scratch, at)
+    root.top, root.price, root.move_price, root.lower_bound = top, 0.0, 0.0, 0.0
+
+
+@inlined
+def _place_person(tables: Tables, cells: np.ndarray, scratch: Scratch) -> None:
+    for column in range(len(cells)):
+        scratch.places[column] = cells[column]
+        zone = tables.cells[tables.first_cells[column] + cells[column]].zone
+        scratch.places[len(cells) + column] = zone
+
+
+@inlined
+def _fill_in_fixed_features(tables: Tables, scratch: Scratch) -> float:
+    """Narrows each term's table to its levers, and returns the terms that have none."""
+    constant = 0.0
+    for at in range(len(tables.terms)):
+        term = tables.terms[at]
+        start = term.start
+        for axis in range(term.first_axis, term.first_lever_axis):
+            start += signed(scratch.places[tables.axes[axis].place] * tables.axes[axis].stride)
+        scratch.term_starts[at] = start
+        if term.first_lever_axis == term.last_axis:
+            constant += tables.numbers[start]
+    return constant
+
+
+@inlined
+def _write(option: np.record, source: np.record, cell: int, cost: float, moves: bool) -> None:
+    option.cost, option.gain, option.zone = cost, source.main, source.zone
+    option.cell, option.moves = cell, moves
+
+
+@inlined
+def _is_banned(tables: Tables, batch: Batch, scratch: Scratch, at: int, cell: int) -> bool:
+    """Whether an earlier plan moved this lever into the same main bin."""
+    first, person = tables.levers[at].first_cell, scratch.state[0].person
+    for plan in range(batch.earlier.shape[1]):
+        used = batch.earlier[person, plan, at]
+        same_bin = tables.cells[first + used].main_bin == tables.cells[first + cell].main_bin
+        if same_bin and used != scratch.levers[at].present_cell:
+            return True
+    return False
+
+
+@inlined
+def _add_numbers(
+    tables: Tables, goal: Goal, batch: Batch, scratch: Scratch, at: int, top: int
+) -> int:
+    """Merges a sweep upward and a sweep downward, each of which rises in cost."""
+    lever, start = tables.levers[at], batch.starts[scratch.state[0].person, at]
+    first, present = lever.first_cell, scratch.levers[at].present_cell
+    reach = (start.floor, start.ceiling, start.position, lever.flat_cost, lever.rate)
+    up = tables.landings[UP, first + present].next_useful
+    down = tables.landings[DOWN, first + present].next_useful
+    up_cost = _cost(tables.landings[UP, first + up], reach)
+    down_cost = _cost(tables.landings[DOWN, first + down], reach)
+    bans = goal.bans_bins and batch.earlier.shape[1] > 0
+    while True:
+        while up_cost <= down_cost:
+            if up_cost == np.inf:
+                return top
+            banned = bans and _is_banned(tables, batch, scratch, at, up)
+            up, top = _step(scratch, tables.landings[UP, first + up], up, up_cost, banned, top)
+            up_cost = _cost(tables.landings[UP, first + up], reach)
+        banned = bans and _is_banned(tables, batch, scratch, at, down)
+        down, top = _step(
+            scratch, tables.landings[DOWN, first + down], down, down_cost, banned, top
+        )
+        down_cost = _cost(tables.landings[DOWN, first + down], reach)
+
+
+@inlined
+def _step(
+    scratch: Scratch, landing: np.record, cell: int, cost: float, banned: bool, top: int
+) -> tuple[int, int]:
+    """Writes a sweep's option. Returns its next cell, and the new top."""
+    if banned:
+        return landing.next_allowed, top  # a banned cell dominates nothing
+    _write(scratch.options[np.uint64(top)], landing, cell, cost, True)
+    return landing.next_useful, top + 1
+
+
+@inlined
+def _cost(landing: np.record, reach: tuple[float, float, float, float, float]) -> float:
+    """Infinite once a sweep has passed its last cell or the person's reach."""
+    floor, ceiling, position, flat_cost, rate = reach
+    if not floor <= landing.value <= ceiling:
+        return np.inf
+    return flat_cost + rate * abs(landing.position - position)
+
+
+@inlined
+def _add_levels(
+    tables: Tables, goal: Goal, batch: Batch, scratch: Scratch, at: int, top: int
+) -> int:
+    lever = tables.levers[at]
+    level_count = signed(lever.cell_count) - 2
+    costs = lever.level_costs + (signed(scratch.levers[at].present_cell) - 1) * level_count
+    for cell in range(1, level_count + 1):
+        cost = tables.numbers[costs + cell - 1]
+        if cost == np.inf or (goal.bans_bins and _is_banned(tables, batch, scratch, at, cell)):
+            continue
+        place = top
+        while scratch.options[place - 1].cost > cost:  # staying put, at cost 0, ends this
+            scratch.options[place] = scratch.options[place - 1]
+            place -= 1
+        _write(scratch.options[place], tables.cells[lever.first_cell + cell], cell, cost, True)
+        top += 1
+    return top
+
+
+@inlined
+def _add_folded_terms(tables: Tables, scratch: Scratch, at: int) -> None:
+    lever, span = tables.levers[at], scratch.spans[0, at]
+    for fold in range(lever.first_fold, lever.last_fold):
+        start = scratch.term_starts[tables.folds[fold]]
+        for index in range(span.start, span.stop):
+            option = scratch.options[index]
+            option.gain += tables.numbers[start + option.zone]

@@ -1,0 +1,124 @@
+"""The memory of the search, allocated once and used for one person after another."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from recourse_engine.solve.tables import Tables, record
+
+OPTION = record(
+    cost="f8",
+    gain="f8",  # its main score, plus the joint terms folded into it
+    gain_bound="f8",  # an upper bound on all that it adds to the score, towards the window
+    cell="u2",
+    zone="u2",
+    slot="u2",  # its zone's place in the lever's list of live zones
+    moves="?",
+)
+
+SPAN = record(
+    start="u4",
+    stop="u4",
+    folded="?",  # its pairs have been added to its partners' gains
+)
+"""One lever's live options in one node."""
+
+NODE = record(
+    constant="f8",
+    price="f8",  # of a unit of cost, in units of score
+    move_price="f8",  # of one of the changes that the cap allows
+    lower_bound="f8",
+    top="u4",  # where its options end
+)
+
+ZONE = record(
+    extra_cost="f8",  # of its cheapest option, over the lever's cheapest
+    belief="f8",  # the best priced gain bound among its options
+    bonus="f8",  # the sum of its messages
+    running="f8",  # a sum or a maximum that is being built up
+    synergy="f8",  # the most that it can gain by moving together with one rival
+    second_synergy="f8",
+    zone="u4",
+)
+
+LEVER_STATE = record(
+    best="f8",  # the highest priced gain bound that the relaxation grants it
+    advantage="f8",  # of its best move over staying put
+    move_price="f8",
+    doubt="f8",  # how wrong the relaxation is about it
+    first_zone="u4",
+    zone_count="u4",
+    partners="u4",
+    present_cell="u2",
+    best_cell="u2",
+    undecided="?",  # it may still move or stay
+    wins_move="?",  # the relaxation gives it one of the changes that the cap allows
+)
+
+STATE = record(
+    best_cost="f8",
+    cutoff="f8",
+    least_cost="f8",  # of the node's cheapest options together
+    cheapest_score="f8",
+    side="f8",
+    need="f8",  # what the gain bounds must add up to
+    slack="f8",
+    open_pairs="u4",
+    free_moves="i4",
+    capped="?",  # more levers are undecided than may move
+    depth="i4",  # of the deepest open node; below 0 when none is open
+    person="i8",
+    nodes="i8",
+    fresh="?",  # the root has not been examined yet
+)
+
+SPLIT = record(
+    cost="f8",  # the greatest in the cheap half
+    lever="i4",
+    by_cost="?",  # or else the cheap half is the lever's first option alone
+    cheap_first="?",  # which half to search first
+)
+
+# Rows of `Scratch.picks`. Each holds one option for each lever.
+RELAXED, CHEAP, DEAR, TRIAL, RANKING = range(5)
+
+STACK_COPIES = 48
+MOST_DEPTH = 512
+
+
+class Scratch(NamedTuple):
+    state: np.ndarray  # one STATE
+    split: np.ndarray  # one SPLIT
+    levers: np.ndarray
+    options: np.ndarray  # a stack, each node's above its parent's
+    spans: np.ndarray  # by (depth, lever)
+    nodes: np.ndarray  # by depth
+    zones: np.ndarray
+    slots: np.ndarray
+    open_pairs: np.ndarray
+    messages: np.ndarray
+    picks: np.ndarray
+    term_starts: np.ndarray  # each term's table, with the person's fixed features filled in
+    places: np.ndarray  # each feature's cell, then each feature's zone
+
+
+def make_scratch(tables: Tables) -> Scratch:
+    levers = len(tables.levers)
+    cells = int(tables.levers["cell_count"].sum())
+    depth = MOST_DEPTH + 4 * levers
+    messages = tables.pairs["second_messages"] + tables.pairs["width"]
+    return Scratch(
+        np.zeros(1, STATE),
+        np.zeros(1, SPLIT),
+        np.zeros(levers, LEVER_STATE),
+        np.zeros(STACK_COPIES * cells + 65536, OPTION),
+        np.zeros((depth, levers), SPAN),
+        np.zeros(depth, NODE),
+        np.zeros(cells, ZONE),
+        np.zeros(cells, np.uint16),
+        np.zeros(len(tables.pairs), np.uint32),
+        np.zeros(messages.max(initial=0)),
+        np.zeros((RANKING + 1, levers), np.uint32),
+        np.zeros(len(tables.terms), np.uint64),
+        np.zeros(2 * len(tables.first_cells), np.uint32),
+    )

@@ -1,0 +1,112 @@
+"""`manifest.json`: everything about a run that is not a table."""
+
+import hashlib
+import json
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from recourse_engine.audit_file.sections import AuditFile
+from recourse_engine.errors import InputError
+from recourse_engine.model.decision import Decision
+from recourse_engine.policy.policy import Policy
+from recourse_engine.population.attributes import AttributeSpec
+from recourse_engine.population.sources import Source
+
+FORMAT_VERSION = 1
+OWN_HASH = "manifest_sha256"
+
+
+class Inputs(BaseModel):
+    model: Source
+    """Its path is empty for a model that was passed from Python."""
+    model_copy_sha256: str
+    data: list[Source]
+    reference: list[Source]
+    places: dict[Literal["data", "reference"], str]
+    """The file, folder or glob that each was found by."""
+
+    model_config = ConfigDict(protected_namespaces=(), defer_build=True)
+
+
+class Manifest(BaseModel):
+    format_version: int = FORMAT_VERSION
+    versions: dict[str, str]
+    started: str
+    finished: str | None = None
+    inputs: Inputs
+    settings: AuditFile
+    decision: Decision
+    policy: Policy
+    scenarios: dict[str, Policy]
+    scales: dict[str, float]
+    attributes: list[AttributeSpec]
+    columns: dict[str, str]
+    """The name that each of the user's columns has in the run's tables."""
+    id_type: Literal["Int64", "String"] | None
+    rows: int
+    partition_rows: int
+    warnings: list[str]
+    solve_cpu_seconds: float = 0.0
+    what_if_cpu_seconds: float = 0.0
+    outputs: dict[str, str] = {}
+    """The SHA-256 of each file of the run."""
+
+    model_config = ConfigDict(ser_json_inf_nan="strings", defer_build=True)
+
+    @classmethod
+    def parse(cls, content: bytes, where: object) -> Self:
+        try:
+            version = json.loads(content)["format_version"]
+            if version > FORMAT_VERSION:
+                raise InputError(
+                    f"{where} has format_version {version}, and this release reads up to "
+                    f"{FORMAT_VERSION}. Upgrade recourse-audit to open it."
+                )
+            return cls.model_validate_json(content)
+        except InputError:
+            raise
+        except (ValidationError, ValueError, KeyError, TypeError) as error:
+            raise InputError(f"The manifest of {where} is damaged, or is not a run's.") from error
+
+    def dump(self) -> bytes:
+        document = json.loads(self.model_dump_json())
+        return json.dumps(document | {OWN_HASH: _own_hash(document)}, indent=1).encode()
+
+    @property
+    def partitions(self) -> range:
+        """An audit of nobody still has one, so that its tables exist."""
+        return range(max(1, -(-self.rows // self.partition_rows)))
+
+    def rows_of(self, partition: int) -> range:
+        start = partition * self.partition_rows
+        return range(start, min(start + self.partition_rows, self.rows))
+
+    def identity(self) -> dict[str, Any]:
+        """What must be the same for finished partitions to be kept. Paths may differ."""
+        ignored: Any = {
+            "model": True,
+            "data": True,
+            "reference": True,
+            "search": {"partition_rows"},
+        }
+        settings = self.settings.model_dump(mode="json", exclude=ignored)
+        return {
+            "the model": self.inputs.model_copy_sha256,
+            "the data": [(source.sha256, source.keys) for source in self.inputs.data],
+            "the reference data": [
+                (source.sha256, source.keys) for source in self.inputs.reference
+            ],
+            "the version of recourse-audit": self.versions["recourse-audit"],
+        } | {f"the setting {key}": value for key, value in settings.items()}
+
+
+def is_intact(content: bytes) -> bool:
+    document = json.loads(content)
+    return bool(document.get(OWN_HASH) == _own_hash(document))
+
+
+def _own_hash(document: dict[str, Any]) -> str:
+    """Of the keys as stored, so that one that a later release adds changes no earlier hash."""
+    covered = {key: value for key, value in document.items() if key not in (OWN_HASH, "outputs")}
+    return hashlib.sha256(json.dumps(covered, sort_keys=True).encode()).hexdigest()

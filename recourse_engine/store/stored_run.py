@@ -1,0 +1,117 @@
+"""Reads a run folder, finished or not."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+import polars as pl
+
+from recourse_engine.audit_file.sections import SolverName
+from recourse_engine.errors import InputError
+from recourse_engine.model.additive import Model
+from recourse_engine.model.load import parse_model
+from recourse_engine.policy.policy import Policy
+from recourse_engine.population.sources import UNREADABLE, sha256_of
+from recourse_engine.population.values import level_codes
+from recourse_engine.report.words import Names
+from recourse_engine.solve.status import STATUS_NAMES
+from recourse_engine.store.folder import MANIFEST, MODEL_COPY, WORK, part_name
+from recourse_engine.store.manifest import Manifest, is_intact
+
+if TYPE_CHECKING:
+    from recourse_engine.solve.solver import Solver
+
+
+@dataclass(frozen=True, eq=False)
+class StoredRun:
+    folder: Path
+    manifest: Manifest
+
+    @classmethod
+    def finished(cls, folder: Path) -> Self:
+        if (folder / MANIFEST).is_file():
+            return cls(folder, Manifest.parse((folder / MANIFEST).read_bytes(), folder))
+        if (folder / WORK / MANIFEST).is_file():
+            raise InputError(f"The run in {folder} is unfinished. Repeat its command to resume it.")
+        raise InputError(f"{folder} is not a run folder: it has no {MANIFEST}.")
+
+    @classmethod
+    def unfinished(cls, folder: Path) -> Self:
+        return cls(folder, Manifest.parse((folder / WORK / MANIFEST).read_bytes(), folder))
+
+    @cached_property
+    def model(self) -> Model:
+        return parse_model((self.folder / MODEL_COPY).read_bytes())
+
+    @property
+    def names(self) -> Names:
+        return Names(self.model, self.manifest.settings.features)
+
+    def solver(self, policy: Policy, method: SolverName | None = None) -> "Solver":
+        from recourse_engine.solve.solver import Solver  # numba is slow to import
+
+        decision, search = self.manifest.decision, self.manifest.settings.search
+        windows = decision.window(), decision.window(policy.margin)
+        return Solver(self.model, policy, *windows, method or search.solver, search.node_limit)
+
+    def part(self, table: str, partition: int, columns: list[str] | None = None) -> pl.DataFrame:
+        return self.parquet(part_name(table, partition), columns)
+
+    def parquet(self, name: str, columns: list[str] | None = None) -> pl.DataFrame:
+        try:
+            return pl.read_parquet(
+                self.folder / name, columns=columns, glob=False, hive_partitioning=False
+            )
+        except (*UNREADABLE, FileNotFoundError) as error:
+            raise InputError(f"{self.folder / name} is missing or damaged.") from error
+
+    def parts(self, table: str, columns: list[str] | None = None) -> Iterator[pl.DataFrame]:
+        return (self.part(table, partition, columns) for partition in self.manifest.partitions)
+
+    def rows(self, table: str, start: int, stop: int) -> pl.DataFrame:
+        size = self.manifest.partition_rows
+        parts = (self.part(table, at) for at in range(start // size, (stop - 1) // size + 1))
+        return pl.concat(part.filter(pl.col("row").is_between(start, stop - 1)) for part in parts)
+
+    def people(self, frame: pl.DataFrame, model: Model | None = None) -> np.ndarray:
+        """Lines of the table of people, as the matrix that a model scores."""
+        model = model or self.model
+        matrix = np.full((len(frame), len(model.features)), np.nan, order="F")
+        for name, feature in model.inputs.items():
+            column = frame.get_column(self.manifest.columns[name])
+            coded = (
+                column.to_numpy() if feature.levels is None else level_codes(column, feature.levels)
+            )
+            matrix[:, model.index[name]] = coded
+        return matrix
+
+    def altered_with_manifest(self, hashes: dict[str, str]) -> list[str]:
+        """For a finished run."""
+        edited = [] if is_intact((self.folder / MANIFEST).read_bytes()) else [MANIFEST]
+        return edited + self.altered(hashes)
+
+    def altered(self, hashes: dict[str, str]) -> list[str]:
+        """The files that are gone, or whose content no longer has this hash."""
+        paths = {name: self.folder / name for name in hashes}
+        return [
+            name
+            for name, path in paths.items()
+            if not path.is_file() or sha256_of(path) != hashes[name]
+        ]
+
+
+def status_codes(frame: pl.DataFrame) -> np.ndarray:
+    return frame["status"].cast(pl.Enum(STATUS_NAMES)).to_physical().to_numpy().astype(np.uint8)
+
+
+def new_values(changes: pl.DataFrame, model: Model, name: str) -> np.ndarray:
+    """Where changes of one feature lead, as in the matrix of people."""
+    levels = model.feature(name).levels
+    return (
+        changes["new_number"].to_numpy()
+        if levels is None
+        else level_codes(changes["new_level"], levels)
+    )

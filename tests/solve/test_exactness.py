@@ -1,0 +1,115 @@
+"""Both solvers against brute force through the EBM's own `predict`."""
+
+import os
+
+import numpy as np
+import polars as pl
+import pytest
+
+from audits import Solved, write_audit
+from oracle import Oracle, key
+from random_audits import random_audit
+
+SEEDS = range(int(os.environ.get("RECOURSE_AUDIT_TEST_SEEDS", "60")))
+
+
+def plans_of(solved, row):
+    by_plan = solved.changes.filter(row=row).partition_by("plan")
+    return [
+        ({c["feature"]: c["new_level"] or c["new_number"] for c in plan.to_dicts()}, plan["cost"])
+        for plan in by_plan
+    ]
+
+
+def is_plan(candidates, plan):
+    same = np.ones(len(candidates), bool)
+    for name, values in candidates.items():
+        new = plan.get(name)
+        same &= [
+            x is not None and key(x) == new if isinstance(new, str) else x == new for x in values
+        ]
+    return same
+
+
+def is_alternative(oracle, candidates, earlier):
+    if oracle.audit["plans"].get("alternatives") != "bins":
+        return ~candidates[list(earlier)].notna().all(axis=1).to_numpy()
+    differs = np.ones(len(candidates), bool)
+    for name, new in earlier.items():
+        used = oracle.main_bin(name, new)
+        other = [x for x in set(candidates[name]) if x is None or oracle.main_bin(name, x) != used]
+        differs &= [x in other for x in candidates[name]]
+    return differs
+
+
+def check_person(oracle, row, solved, candidates, costs):
+    outcome, plans = solved.outcomes.row(row, named=True), plans_of(solved, row)
+    assert outcome["status"] == ("optimal" if len(costs) else "infeasible")
+    assert outcome["plans_proven"]
+    assert outcome["cost"] == (pytest.approx(costs.min(), 1e-7) if len(costs) else None)
+    for plan, parts in plans:
+        assert parts.sum() == pytest.approx(costs.min(), 1e-7)
+        near = np.isclose(costs, parts.sum(), rtol=1e-7)
+        assert is_plan(candidates[near], plan).any(), "not an allowed plan that wins at this cost"
+        still_open = is_alternative(oracle, candidates, plan)
+        candidates, costs = candidates[still_open], costs[still_open]
+    assert len(plans) == oracle.audit["plans"].get("count", 1) or not len(costs)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_each_solver_that_covers_the_rules_finds_what_brute_force_finds(seed, tmp_path):
+    ebm, data, settings = random_audit(seed)
+    data.to_parquet(tmp_path / "data.parquet")
+    audit = write_audit(tmp_path / "audit.toml", {"data": "data.parquet"} | settings)
+    joins_three = any(
+        sum(ebm.feature_names_in_[at] in settings["features"] for at in term) > 2
+        for term in ebm.term_features_
+    )
+    solvers = ["milp"] if joins_three else ["search", "milp"]
+    runs = [Solved(audit, tmp_path / solver, ebm, solver) for solver in solvers]
+    assert [each.run.solver(each.manifest.policy).method for each in runs] == solvers
+    oracle = Oracle(ebm, data, settings)
+    approved = oracle.approves(data)
+    for solved in runs:
+        assert (solved.outcomes["status"] == "approved").to_list() == approved.tolist()
+    for row in np.flatnonzero(~approved).tolist():
+        winners = oracle.winning_plans(row)
+        for solved in runs:
+            check_person(oracle, row, solved, *winners)
+
+
+def test_the_random_audits_hold_the_hard_kinds_of_answer(tmp_path):
+    outcomes = []
+    for seed in SEEDS[:20]:
+        ebm, data, settings = random_audit(seed)
+        data.to_parquet(tmp_path / "data.parquet")
+        audit = write_audit(tmp_path / "audit.toml", {"data": "data.parquet"} | settings)
+        outcomes.append(Solved(audit, tmp_path / str(seed), ebm).outcomes)
+    outcomes = pl.concat(outcomes)
+    assert (outcomes["status"] == "infeasible").sum() > 20
+    assert (outcomes["changes"] >= 2).sum() > 20
+    assert (outcomes["plans"] >= 2).sum() > 20
+
+
+def test_a_search_that_is_cut_short_claims_no_more_than_it_knows(tmp_path):
+    statuses = set()
+    for seed in (2, 3, 7, 8, 12, 13):
+        ebm, data, settings = random_audit(seed)
+        data.to_parquet(tmp_path / "data.parquet")
+        limited = settings | {"data": "data.parquet", "search": {"node_limit": 1}}
+        audit = write_audit(tmp_path / "audit.toml", limited)
+        solved, oracle = (
+            Solved(audit, tmp_path / str(seed), ebm),
+            Oracle(ebm, data, settings),
+        )
+        for outcome in solved.outcomes.filter(pl.col("status") != "approved").to_dicts():
+            least, status = (
+                oracle.winning_plans(outcome["row"])[1].min(initial=np.inf),
+                outcome["status"],
+            )
+            statuses.add(status)
+            assert (outcome["cost"] is not None) == (status in ("optimal", "feasible"))
+            assert status != "infeasible" or least == np.inf
+            assert status != "optimal" or outcome["cost"] == pytest.approx(least, 1e-7)
+            assert (outcome["lower_bound"] or 0) <= least * (1 + 1e-7)
+    assert {"feasible", "undecided"} <= statuses
