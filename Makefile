@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN = .venv/bin
+UV = .venv/uv/bin/uv
 
 .PHONY: demo test lint pins
 
@@ -15,11 +16,16 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-.venv/installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
-	touch $@
+$(UV):
+	@echo "Making .venv and fetching uv, which installs in seconds what takes pip minutes."
+	@$(PYTHON) -m venv .venv
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --target .venv/uv uv==0.13.15
+
+.venv/installed: pyproject.toml constraints.txt | $(UV)
+	@echo "Installing the pinned dependencies into .venv."
+	@$(UV) pip install --quiet --compile-bytecode --python .venv -c constraints.txt -e '.[dev]'
+	@touch $@
 
 # Pins the versions that are installed now.
-pins:
-	$(BIN)/python -m pip freeze --exclude-editable --exclude uv > constraints.txt
+pins: | $(UV)
+	$(UV) pip freeze --quiet --python .venv --exclude-editable --exclude pip --exclude setuptools > constraints.txt
