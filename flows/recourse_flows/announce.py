@@ -14,8 +14,9 @@ from prefect.events import emit_event
 from recourse_engine.commands.compare import compare
 from recourse_engine.report.findings import finding_sentence, overview
 from recourse_engine.run.job import STEPS, Progress
+from recourse_engine.run.publish import add_output
 from recourse_engine.run.summarising import load_disclosed
-from recourse_engine.store.folder import add_file
+from recourse_engine.store.folder import COMPARISON
 from recourse_engine.store.stored_run import StoredRun
 
 FINDING_EVENT = "recourse-audit.finding"
@@ -48,7 +49,7 @@ def findings(run: StoredRun) -> None:
     ]
     lines += disclosed.veiled
     text = overview(disclosed.summary, run.manifest.policy.margin)
-    text += [f"Findings: {len(lines)}.", f"Run folder: {run.folder}"]
+    text += [f"Findings: {len(lines)}.", f"Run folder: {run.folder}", f"Run hash: {run.hash}"]
     _post_text("recourse-audit-summary", "\n".join(text))
     if lines:
         create_table_artifact(lines, "recourse-audit-findings", "Findings")
@@ -60,10 +61,10 @@ def findings(run: StoredRun) -> None:
         emit_event(FINDING_EVENT, resource, payload=line | {"folder": str(run.folder)})
 
 
-def comparison(old: StoredRun, new: StoredRun) -> None:
+def comparison(old: StoredRun, new: StoredRun) -> StoredRun:
     text = compare(old, new)
-    add_file(new.folder, "comparison.txt", f"{text}\n".encode())
     _post_text("recourse-audit-comparison", text)
+    return add_output(new, COMPARISON, f"{text}\n".encode())
 
 
 def _post_text(key: str, text: str) -> None:

@@ -92,6 +92,11 @@ def init(
     out: Path | None = None,
     trust_pickle: bool = False,
     decimal: Literal[".", ","] | None = None,
+    missing: list[str] | None = None,
+    percent: Literal["points", "fraction"] | None = None,
+    separator: str | None = None,
+    encoding: str | None = None,
+    escape: str | None = None,
 ) -> None:
     """Draft a commented audit file.
 
@@ -107,15 +112,29 @@ def init(
         Load a pickled model, which runs its code.
     decimal
         The decimal mark of a CSV file, if its numbers leave that open.
+    missing
+        A word that means no value in a CSV file. Repeat it for each.
+    percent
+        Whether 13.5% in a CSV file is 13.5 or 0.135.
+    separator
+        The character between a CSV file's cells, if it is no comma, semicolon, tab or bar.
+    encoding
+        That of a CSV file, if it is not UTF-8.
+    escape
+        The character that a CSV file puts before a quote inside a cell.
     """
     from recourse_engine.commands.draft import draft
 
     if out and out.exists():
         raise InputError(f"{out} exists already. Choose another name.")
-    text, warnings = draft(model, data, out.parent if out else None, trust_pickle, decimal)
+    csv: dict[str, object] = {"decimal": decimal, "missing": missing, "percent": percent}
+    csv |= {"separator": separator, "encoding": encoding, "escape": escape}
+    given = {key: value for key, value in csv.items() if value is not None}
+    text, warnings = draft(model, data, out.parent if out else None, trust_pickle, given)
     if out:
         out.parent.mkdir(parents=True, exist_ok=True)
-        out.write_text(text, encoding="utf-8")
+        with out.open("x", encoding="utf-8") as file:
+            file.write(text)
         _tell(f"Wrote {out}.")
     else:
         sys.stdout.buffer.write(text.encode())
@@ -155,7 +174,7 @@ def report(run: Path, /, *, fail_on_findings: bool = False) -> int:
     from recourse_engine.run.publish import republish
     from recourse_flows.results import show_result
 
-    return FINDINGS if show_result(republish(run)) and fail_on_findings else DONE
+    return FINDINGS if show_result(republish(run, _tell)) and fail_on_findings else DONE
 
 
 @app.command(sort_key=5)
@@ -165,6 +184,7 @@ def verify(
     *,
     data: Path | None = None,
     sample: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 10,
+    hash: str | None = None,
 ) -> int:
     """Check a stored run against its inputs.
 
@@ -175,14 +195,17 @@ def verify(
     data
         Where the data is now, if it has moved.
     sample
-        How many people the other solver solves again.
+        How many people of each status the other solver solves again.
+    hash
+        The run hash that you kept. Any other is a difference.
     """
     from recourse_engine.commands.verify import verify
     from recourse_engine.store.stored_run import StoredRun
     from recourse_flows.results import show_verification
 
-    result = verify(StoredRun.finished(run), data and data.absolute(), sample)
-    show_verification(result)
+    stored = StoredRun.finished(run)
+    result = verify(stored, data and data.absolute(), sample, hash)
+    show_verification(stored, result)
     return FAILED if result.differences else DONE
 
 

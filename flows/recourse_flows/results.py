@@ -4,12 +4,12 @@ import sys
 from typing import TYPE_CHECKING
 
 from recourse_engine.report import words
-from recourse_engine.report.findings import finding_sentence, findings_by_group, overview
+from recourse_engine.report.findings import finding_sentence, findings_by_group, left_out, overview
 from recourse_engine.run.summarising import load_disclosed, run_warnings
 from recourse_engine.store.stored_run import StoredRun
 
 if TYPE_CHECKING:
-    from recourse_engine.commands.verify import Verification
+    from recourse_engine.commands.verification import Verification
 
 FINDINGS_SHOWN = 3
 HIDDEN_GROUPS = (
@@ -25,6 +25,8 @@ def show_result(run: StoredRun) -> int:
     summary = disclosed.summary
     for warning in run_warnings(run, summary)[len(run.manifest.warnings) :]:
         print(words.printable(f"Warning: {warning}"), file=sys.stderr)
+    for warning in left_out(summary):
+        print(words.printable(f"Warning: {warning}"), file=sys.stderr)
     if any(disclosed.hidden_groups.get(spec.name) for spec in run.manifest.attributes):
         print(HIDDEN_GROUPS, file=sys.stderr)
     count = len(disclosed.all_findings)
@@ -36,12 +38,22 @@ def show_result(run: StoredRun) -> int:
         leading += dict.fromkeys(line["sentence"] for line in disclosed.veiled)
         lines.append(f"{words.counted(count, 'finding')}{', such as:' if leading else '.'}")
         lines += [f"  - {sentence}" for sentence in leading[:FINDINGS_SHOWN]]
-    print(words.printable("\n".join([*lines, f"Report: {run.folder / 'report.html'}"])))
+    where = f"Report: {run.folder / 'report.html'}", hash_line(run)
+    print(words.printable("\n".join([*lines, *where])))
     return count
 
 
-def show_verification(result: "Verification") -> None:
-    kinds = ("ok", result.passed), ("not checked", result.skipped), ("DIFFERS", result.differences)
+def hash_line(run: StoredRun) -> str:
+    return f"Run hash, to keep apart from the folder: {run.hash}"
+
+
+def show_verification(run: StoredRun, result: "Verification") -> None:
+    kinds = [("ok", result.passed), ("solved", result.notes)]
+    kinds += [("not checked", result.skipped), ("DIFFERS", result.differences)]
     lines = [f"{kind:<12}{text}" for kind, texts in kinds for text in texts]
     verdict = "Verified, apart from what was not checked." if result.skipped else "Verified."
-    print(words.printable("\n".join([*lines, "Not verified." if result.differences else verdict])))
+    print(
+        words.printable(
+            "\n".join([*lines, hash_line(run), "Not verified." if result.differences else verdict])
+        )
+    )

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from recourse_engine.errors import InputError
 from recourse_engine.run.prepare import Request, check_ahead
+from recourse_engine.store.folder import require_folder
 from recourse_flows.server import Server
 
 
@@ -19,6 +20,7 @@ def serve(
     say: Callable[[str], None],
 ) -> None:
     """Returns when the process is told to stop."""
+    require_folder(reports)
     check_ahead(request)
     with closing(Server("full")) as server:
         from prefect.client.schemas.schedules import CronSchedule

@@ -4,7 +4,9 @@ import os
 import subprocess
 import sys
 import tempfile
+import urllib.request
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from typing import IO, Literal
 
@@ -25,6 +27,7 @@ class Server:
 
     def __init__(self, kind: Kind) -> None:
         telemetry.switch_off()
+        _keep_loopback_from_proxies()
         self.is_own = False
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the server)
         self._process = None if os.environ.get("PREFECT_API_URL") else _start(kind, self._log)
@@ -66,6 +69,13 @@ class Server:
         self._log.close()
 
 
+def _keep_loopback_from_proxies() -> None:
+    exempt = urllib.request.getproxies_environment()
+    if exempt.keys() - {"no"} and exempt.get("no") != "*":
+        hosts = filter(None, [*exempt.get("no", "").split(","), "127.0.0.1", "localhost"])
+        os.environ["no_proxy"] = os.environ["NO_PROXY"] = ",".join(dict.fromkeys(hosts))
+
+
 def _start(kind: Kind, log: IO[bytes]) -> "subprocess.Popen[bytes]":
     return subprocess.Popen(
         [sys.executable, "-P", "-m", "recourse_flows.server_process", kind],
@@ -91,5 +101,7 @@ def _send_what_is_queued() -> None:
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker
 
-    EventsWorker.drain_all(timeout=20)
-    APILogWorker.drain_all(timeout=20)
+    # In a thread of its own: inside an event loop, as in a notebook, these would only be awaitable.
+    with ThreadPoolExecutor(1) as thread:
+        for worker in (EventsWorker, APILogWorker):
+            thread.submit(worker.drain_all, timeout=20).result()

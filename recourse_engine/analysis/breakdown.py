@@ -23,7 +23,7 @@ from recourse_engine.policy.policy import Policy
 # What is summed for each feature that may change.
 CHANGED, INCREASED, DECREASED, COST_BY_TOTAL, TOTAL_SQUARED = range(5)
 MOVE, COST = slice(5, 8), slice(8, 11)
-SIDE_OF_TARGET = "(side of the target)"
+SIDE_OF_TARGET, OFFSET = "(side of the target)", "(offset)"
 
 
 class RefusedPeople(NamedTuple):
@@ -49,10 +49,9 @@ class Breakdown:
 
     def count(self, refused: RefusedPeople) -> None:
         terms = np.array(list(self.model.term_scores(refused.people)))
-        side = self.approval.direction(
-            sum(terms, np.full(len(refused.people), self.model.intercept))
-        )
-        parts = self._distance_parts(terms, side)
+        intercepts = self.model.intercepts(refused.people)
+        side = self.approval.direction(sum(terms, intercepts))
+        parts = self._distance_parts(terms, intercepts, side)
         add(self.distances, tally(refused.attributes, self.splits, np.stack([parts, parts**2], -1)))
         found, stuck = (counted_as(name, refused.status) for name in ("plan_found", "no_recourse"))
         with_plan = [attribute.take(found) for attribute in refused.attributes]
@@ -70,11 +69,13 @@ class Breakdown:
     def fixed(self) -> list[str]:
         return [name for name in self.model.inputs if name not in self.policy.features]
 
-    def _distance_parts(self, terms: np.ndarray, side: np.ndarray) -> np.ndarray:
+    def _distance_parts(
+        self, terms: np.ndarray, intercepts: np.ndarray, side: np.ndarray
+    ) -> np.ndarray:
         """By (person, part). A person's parts add up to their score's distance from approval."""
         edge = np.where(side > 0, self.approval.low, self.approval.high)
         parts = np.empty((len(side), len(terms) + 1))
-        parts[:, :-1], parts[:, -1] = (terms * -side).T, side * (edge - self.model.intercept)
+        parts[:, :-1], parts[:, -1] = (terms * -side).T, side * (edge - intercepts)
         return parts
 
     def _plan_values(self, refused: RefusedPeople, found: np.ndarray) -> np.ndarray:
@@ -127,7 +128,9 @@ class Breakdown:
     ) -> Iterator[Line]:
         """Each split's parts add up to the gap: in mean cost, or in mean distance from approval."""
         names = [term_name(self.model, at) for at in range(len(self.model.terms))]
-        if math.isfinite(self.approval.low) and math.isfinite(self.approval.high):
+        if self.model.offset is not None:
+            names.append(OFFSET)
+        elif math.isfinite(self.approval.low) and math.isfinite(self.approval.high):
             names.append(SIDE_OF_TARGET)
         splits = (
             ("cost", self.plans, self.policy.features, COST, 0.0),

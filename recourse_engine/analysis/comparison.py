@@ -57,7 +57,7 @@ def compare_groups(
             sample = Sample(outcomes, membership.people, membership.weights)
             readings[membership.group] = gaps.read(metrics, sample)
             result.groups += _group_lines(membership.group, sample, readings[membership.group])
-            result.curves += _curve_lines(membership.group, sample, budgets)
+            result.curves += _curve_lines(membership.group, sample, budgets, settings)
         if split and groups:
             parts = [attributes[at] for at in split]
             reference = _reference(groups, parts, references).group
@@ -85,12 +85,16 @@ def _curve_budgets(outcomes: Outcomes) -> list[float]:
     return np.unique(np.append(points, 0.0)).tolist()
 
 
-def _curve_lines(group: Group, sample: Sample, budgets: list[float]) -> Iterator[Line]:
+def _curve_lines(
+    group: Group, sample: Sample, budgets: list[float], settings: StatisticsSettings
+) -> Iterator[Line]:
     if not sample.refused_costs.people:
         return
     best, worst = sample.in_case("best"), sample.in_case("worst")
     for budget in budgets:
-        known, least, most = (within_budget(case, budget) for case in (sample, worst, best))
+        known, least, most = (
+            within_budget(case, budget, settings) for case in (sample, worst, best)
+        )
         ends = {"low": least.bounds(Z95)[0], "high": most.bounds(Z95)[1]}
         yield keyed(group, budget=budget, people=round(known.people), value=known.value, **ends)
 

@@ -8,6 +8,7 @@ from scipy import optimize, special, stats
 
 from recourse_engine.analysis.estimates import Z95, Bounds, Estimate, Mean, Share, Values
 
+LARGEST_BUDGET = 1e300
 LARGEST_Z = 12.0
 """p-values are floored at this many deviations, about 4e-33."""
 
@@ -127,12 +128,15 @@ def _joint_size(first: Values, second: Values) -> float:
 def _curve_distance(first: Values, second: Values) -> float:
     """The widest gap between the shares within a budget, first less second, over all budgets."""
     # Both curves only rise, so the gap peaks at a step of the shorter list or just before one.
-    steps = min(first.ascending, second.ascending, key=len)
-    widest = 0.0
-    for budgets in (steps, np.nextafter(steps, -np.inf)):
-        gaps = (
-            first.weight_up_to(budgets) / first.people
-            - second.weight_up_to(budgets) / second.people
-        )
+    steps = np.minimum(min(first.ascending, second.ascending, key=len), LARGEST_BUDGET)
+    widest, slack = 0.0, 1 + first.tolerance
+
+    def lead(ahead: Values, behind: Values, budgets: np.ndarray) -> np.ndarray:
+        """The curve that is behind gets the benefit of any rounding."""
+        shares = behind.weight_up_to(budgets * slack) / behind.people
+        return np.maximum(ahead.weight_up_to(budgets) / ahead.people - shares, 0)
+
+    for budgets in (steps, np.nextafter(steps / slack, -np.inf) * (1 - first.tolerance * 1e-6)):
+        gaps = lead(first, second, budgets) - lead(second, first, budgets)
         widest = max(widest, float(gaps[np.argmax(np.abs(gaps))]), key=abs)
     return widest

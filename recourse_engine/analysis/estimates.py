@@ -89,6 +89,8 @@ class Values:
 
     ascending: np.ndarray
     weights: np.ndarray | None = None
+    tolerance: float = 0.0
+    """As a curve, it counts a value that exceeds a budget by this share as within it."""
 
     @classmethod
     def sort(cls, values: np.ndarray, weights: np.ndarray | None) -> Self:

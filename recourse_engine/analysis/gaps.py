@@ -69,7 +69,8 @@ def compare(reading: Reading, reference: Reading, settings: StatisticsSettings) 
     cautious = lowest if is_above else highest
     if min(reading.known.people, reference.known.people) < settings.min_group_size:
         return Gap(shown, cautious, math.nan)
-    if not cautious.difference * known.difference > 0:
+    is_rounding = abs(cautious.ratio - 1) < settings.cost_tolerance
+    if is_rounding or not cautious.difference * known.difference > 0:
         return Gap(shown, cautious, 1.0)
     pair = (reading.least, reference.most) if is_above else (reading.most, reference.least)
     return Gap(shown, cautious, p_value(*pair))

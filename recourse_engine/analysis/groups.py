@@ -63,6 +63,8 @@ def members(attributes: Sequence[Attribute], grouping: Grouping, count: int) -> 
         yield Members(OVERALL, (), np.arange(count, dtype=np.uint32), None)
         return
     name = JOIN.join(attribute.name for attribute in parts)
+    joined = list(map(JOIN.join, itertools.product(*(attribute.labels for attribute in parts))))
+    quoted = repr if len(set(joined)) < len(joined) else str  # a level may hold the sign itself
     by_known_levels = _split([a for a in parts if not a.is_estimated], count)
     for levels in itertools.product(*(range(len(attribute.labels)) for attribute in parts)):
         chosen = list(zip(parts, levels, strict=True))
@@ -73,7 +75,7 @@ def members(attributes: Sequence[Attribute], grouping: Grouping, count: int) -> 
             people, weights = people[product > 0], product[product > 0]
         if len(people):
             labels = tuple(attribute.labels[level] for attribute, level in chosen)
-            yield Members(Group(name, JOIN.join(labels)), labels, people, weights)
+            yield Members(Group(name, JOIN.join(map(quoted, labels))), labels, people, weights)
 
 
 def all_members(

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
@@ -11,7 +11,7 @@ from recourse_engine.analysis.outcomes import Sample
 from recourse_engine.analysis.settings import DEFAULT_BUDGETS, StatisticsSettings
 from recourse_engine.policy.lever import Measure
 
-ROUNDING = 1 + 1e-9  # 0.1 + 0.2 is within a budget of 0.3
+ROUNDING = 1e-9  # 0.1 + 0.2 is within a budget of 0.3
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Metric:
 
 def metrics_of(settings: StatisticsSettings, measure: Measure, any_approved: bool) -> list[Metric]:
     approval = Metric("approval_rate", "approval rate", "rate", "people", lambda s: s.approval)
-    any_cost = partial(within_budget, budget=sys.float_info.max / 2)
+    any_cost = partial(within_budget, budget=sys.float_info.max / 2, settings=settings)
     budgets = DEFAULT_BUDGETS[measure] if settings.budgets is None else settings.budgets
     metrics = [
         *([approval] if any_approved else []),
@@ -43,30 +43,30 @@ def metrics_of(settings: StatisticsSettings, measure: Measure, any_approved: boo
             "plan_found",
             lambda s: s.changes.mean(),
         ),
-        *map(_share_within, sorted(budgets)),
+        *(_share_within(budget, settings) for budget in sorted(budgets)),
         *map(_cost_for_share, sorted(settings.shares)),
         Metric(
             "curve_distance",
             "widest gap between the budget curves",
             "rate",
             "refused",
-            lambda s: s.refused_costs,
+            lambda s: replace(s.refused_costs, tolerance=settings.cost_tolerance),
         ),
     ]
     return list({metric.name: metric for metric in metrics}.values())
 
 
-def within_budget(sample: Sample, budget: float) -> Share:
-    return sample.refused_costs.share_up_to(budget * ROUNDING)
+def within_budget(sample: Sample, budget: float, settings: StatisticsSettings) -> Share:
+    return sample.refused_costs.share_up_to(budget * (1 + max(settings.cost_tolerance, ROUNDING)))
 
 
 def _cost_quantile(name: str, words: str, share: float) -> Metric:
     return Metric(name, words, "cost", "plan_found", lambda s: Quantile(s.plan_costs, share, True))
 
 
-def _share_within(budget: float) -> Metric:
+def _share_within(budget: float, settings: StatisticsSettings) -> Metric:
     words = f"share who can win approval at a cost of {budget:g} or less"
-    estimate = partial(within_budget, budget=budget)
+    estimate = partial(within_budget, budget=budget, settings=settings)
     return Metric(f"within_budget_{budget:g}", words, "rate", "refused", estimate, True)
 
 

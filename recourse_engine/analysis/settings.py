@@ -18,6 +18,7 @@ class StatisticsSettings(Section):
     significance: Fraction = 0.05
     min_rate_gap: Annotated[NotNegative, Field(lt=1)] = 0.05
     min_cost_ratio: Annotated[Number, Field(ge=1)] = 1.1
+    cost_tolerance: Annotated[NotNegative, Field(le=0.01)] = 1e-6
     min_group_size: Annotated[AtLeastOne, Field(ge=2)] = 30
     budgets: Annotated[list[NotNegative], Field(max_length=20)] | None = None
     shares: Annotated[list[Fraction], Field(max_length=20)] = [0.5, 0.8]

@@ -97,7 +97,9 @@ def summarise(
         "features": breakdown.feature_lines(groups),
         "reasons": breakdown.reason_lines(groups, references),
         "obstacles": breakdown.obstacle_lines(groups),
-        "dependence": dependence_lines(base, what_if.with_fixed, sampled, splits),
+        "dependence": dependence_lines(
+            base, what_if.with_fixed, sampled, splits, settings.cost_tolerance
+        ),
         "sensitivity": sensitivity_lines(
             findings, what_if.scenarios, sampled, splits, metrics, settings
         ),

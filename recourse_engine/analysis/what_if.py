@@ -33,12 +33,14 @@ def dependence_lines(
     with_fixed: Mapping[str, Outcomes],
     attributes: Sequence[Attribute],
     splits: Sequence[Grouping],
+    tolerance: float,
 ) -> Iterator[Line]:
     """Among people with a proven plan: who loses recourse, and how the others' costs rise."""
     solved = base.status == Status.optimal
     attributes = [attribute.take(solved) for attribute in attributes]
     for feature, outcomes in with_fixed.items():
         status, rise = outcomes.status[solved], np.maximum(outcomes.cost - base.cost, 0)[solved]
+        rise[rise < tolerance * base.cost[solved]] = 0.0
         kept, lost = status == Status.optimal, status == Status.infeasible
         totals = tally(
             attributes,

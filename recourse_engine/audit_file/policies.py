@@ -7,6 +7,7 @@ from recourse_engine.audit_file.sections import AuditFile, DecisionSettings, Sce
 from recourse_engine.errors import InputError, Problems
 from recourse_engine.model.additive import Model
 from recourse_engine.model.decision import Decision, is_second_class
+from recourse_engine.model.readers.interpret_json import interprets_exp
 from recourse_engine.policy.lever import needless_under
 from recourse_engine.policy.policy import Policy
 from recourse_engine.policy.reference import Reference
@@ -43,7 +44,8 @@ def make_decision(model: Model, settings: DecisionSettings) -> Decision:
         if model.link == "log" and settings.target[1] <= 0:
             problems.append("decision.target is not above 0, and this model predicts nothing else.")
         problems.raise_any()
-        return Decision(model.link, target=(settings.target[0], settings.target[1]))
+        decision = Decision(model.link, target=(settings.target[0], settings.target[1]))
+        return decision.in_arithmetic_of(interprets_exp) if model.link == "log" else decision
     if settings.target is not None:
         problems.append("decision.target doesn't fit a classifier. Use decision.favourable.")
     if settings.favourable is None:
@@ -51,7 +53,10 @@ def make_decision(model: Model, settings: DecisionSettings) -> Decision:
     with problems.collect():
         is_second = is_second_class(model, settings.favourable)
     problems.raise_any()
-    return Decision(model.link, is_second, settings.threshold or 0.5)
+    decision = Decision(model.link, is_second, settings.threshold or 0.5)
+    # Only a threshold that was copied from a prediction has people exactly on it.
+    is_copied = round(decision.threshold, 6) != decision.threshold
+    return decision.in_arithmetic_of(interprets_exp) if is_copied else decision
 
 
 def with_model_defaults(audit: AuditFile, model: Model) -> AuditFile:
@@ -87,6 +92,12 @@ def scenario_rules(audit: AuditFile, scenario: ScenarioSettings) -> RuleSet:
     return RuleSet(features, cost, plans, margin)
 
 
+def levers(audit: AuditFile) -> Iterator[tuple[str, FeatureSettings]]:
+    """What may change in the audit or in any scenario. A name may come more than once."""
+    for rules in (main_rules(audit), *(scenario_rules(audit, s) for s in audit.scenarios.values())):
+        yield from ((name, keys) for name, keys in rules.features.items() if not keys.is_fixed)
+
+
 def all_rule_problems(audit: AuditFile, model: Model, decision: Decision | None) -> Iterator[str]:
     main_problems = list(_problems(main_rules(audit), model, decision))
     yield from main_problems
@@ -100,6 +111,12 @@ def all_rule_problems(audit: AuditFile, model: Model, decision: Decision | None)
 
 def _problems(rules: RuleSet, model: Model, decision: Decision | None) -> Iterator[str]:
     yield from rule_problems(model, rules.features, rules.cost)
+    if model.offset is not None:
+        name = model.features[model.offset].name
+        if model.features[model.offset].levels is not None:
+            yield f"offset must be a number, but the model takes {name!r} as levels."
+        if name in rules.features and not rules.features[name].is_fixed:
+            yield f"features.{name}: the offset can't change."
     if decision is None:
         return
     if decision.target is None and decision.threshold + rules.margin >= 1:

@@ -18,8 +18,8 @@ from recourse_engine.policy.section import (
     Whole,
 )
 from recourse_engine.policy.settings import CostSettings, FeatureSettings, PlanSettings
+from recourse_engine.solve.route import SolverName
 
-SolverName = Literal["search", "milp"]
 Name = Annotated[str, Field(min_length=1)]
 
 
@@ -68,8 +68,34 @@ class SearchSettings(Section):
     partition_rows: AtLeastOne | None = None
 
 
+def _known_encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise ValueError('should be an encoding, such as "latin-1" or "utf-16"') from None
+    return name
+
+
+def _one_character(text: str) -> str:
+    if len(text) != 1 or text in '"\r\n':
+        raise ValueError('should be one character, and no quote. A tab is "\\t"')
+    return text
+
+
+Character = Annotated[str, AfterValidator(_one_character)]
+
+
 class CsvSettings(Section):
     decimal: Literal[".", ","] | None = None
+    missing: list[Level] = []
+    percent: Literal["points", "fraction"] | None = None
+    separator: Character | None = None
+    encoding: Annotated[str, AfterValidator(_known_encoding)] = "utf-8"
+    escape: Character | None = None
+
+
+class PopulationSettings(Section):
+    max_invalid: Annotated[NotNegative, Field(le=0.5)] = 0.5
 
 
 class AuditFile(Section):
@@ -77,12 +103,14 @@ class AuditFile(Section):
     data: Name | None = None
     reference: Name | None = None
     id: Name | None = None
+    offset: Name | None = None
     trust_pickle: bool = False
     seed: Annotated[Whole, Field(ge=0, lt=2**63)] = 0
     decision: DecisionSettings = DecisionSettings()
     plans: PlanSettings = PlanSettings()
     cost: CostSettings = CostSettings()
     features: dict[str, FeatureSettings] = {}
+    population: PopulationSettings = PopulationSettings()
     groups: GroupSettings = GroupSettings()
     statistics: StatisticsSettings = StatisticsSettings()
     scenarios: Annotated[dict[str, ScenarioSettings], Field(max_length=limits.SCENARIOS)] = {}

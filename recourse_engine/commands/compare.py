@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from recourse_engine.analysis.groups import groupings
+from recourse_engine.analysis.settings import DEFAULT_BUDGETS
 from recourse_engine.analysis.summary import Summary
 from recourse_engine.analysis.tally import Tally, tally, with_interval
 from recourse_engine.report import changes, words
@@ -15,6 +16,8 @@ from recourse_engine.report.text import as_text
 from recourse_engine.run.summarising import load_disclosed, read_attributes
 from recourse_engine.store.applied_plans import apply_plans
 from recourse_engine.store.stored_run import StoredRun
+
+LEVER_DEFAULTS = {"change": "any", "weight": 1, "difficulty": 3}
 
 
 def compare(old: StoredRun, new: StoredRun) -> str:
@@ -40,13 +43,29 @@ def _setting_changes(old: StoredRun, new: StoredRun) -> Iterator[str]:
     for name in ("the model", "the data", "the reference data", "the version of recourse-audit"):
         if before[name] != after[name]:
             yield f"{words.capital(name)} changed."
-    paths = {"model", "data", "reference"}
-    was, now = (
-        _flat(run.manifest.settings.model_dump(mode="json", exclude=paths)) for run in (old, new)
-    )
+    was, now = (_flat(_with_defaults(run)) for run in (old, new))
     for key in was | now:
         if was.get(key) != now.get(key):
             yield f"{key}: {was.get(key, 'not set')} → {now.get(key, 'not set')}"
+
+
+def _with_defaults(run: StoredRun) -> dict[str, Any]:
+    """So that a default which was written out is no change."""
+    manifest = run.manifest
+    settings = manifest.settings.model_dump(mode="json", exclude={"model", "data", "reference"})
+    if manifest.decision.target is None and settings["decision"]["threshold"] is None:
+        settings["decision"]["threshold"] = manifest.decision.threshold
+    if settings["statistics"]["budgets"] is None:
+        settings["statistics"]["budgets"] = DEFAULT_BUDGETS[manifest.policy.measure]
+    for table in (settings, *settings["scenarios"].values()):
+        for keys in table["features"].values():
+            keys |= {key: None for key, default in LEVER_DEFAULTS.items() if keys[key] == default}
+    settings["features"] = {
+        name: keys
+        for name, keys in settings["features"].items()
+        if {key: value for key, value in keys.items() if value is not None} != {"change": "none"}
+    }
+    return settings
 
 
 def _flat(value: Any, key: str = "") -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from decimal import ROUND_CEILING, Context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -10,13 +11,14 @@ import numpy as np
 import tomlkit
 
 from recourse_engine.audit_file.policies import with_model_defaults
-from recourse_engine.audit_file.sections import AuditFile, GroupSettings
+from recourse_engine.audit_file.sections import AuditFile, CsvSettings, GroupSettings
 from recourse_engine.commands import guesses
 from recourse_engine.errors import Problems, listed
 from recourse_engine.model.additive import Feature, Model
-from recourse_engine.model.load import PICKLE_SUFFIXES, json_of_file, parse_model
+from recourse_engine.model.load import PICKLE_SUFFIXES, parse_model, read_model_file
 from recourse_engine.policy.reference import Reference
 from recourse_engine.policy.resolve import resolve_rule
+from recourse_engine.policy.section import validated
 from recourse_engine.policy.settings import FeatureSettings
 from recourse_engine.population import attributes, dataset, survey
 from recourse_engine.population.sources import ROW_FAULT, Source
@@ -30,21 +32,23 @@ HEADER = """\
 
 
 def draft(
-    model_path: Path, data_path: Path, folder: Path | None, trust_pickle: bool, decimal: str | None
+    model_path: Path, data_path: Path, folder: Path | None, trust_pickle: bool, csv: dict[str, Any]
 ) -> tuple[str, list[str]]:
     """The text, and warnings about the data.
 
     Paths are written relative to `folder`, or in full if the file's place is not known.
     """
-    model = parse_model(json_of_file(model_path, trust_pickle))
+    model = parse_model(read_model_file(model_path, trust_pickle)[0])
+    dialect = validated(CsvSettings, csv, "An option for CSV")
     numeric = [name for name, feature in model.inputs.items() if feature.levels is None]
     with TemporaryDirectory() as scratch:
         data = dataset.open_sources(
-            data_path.absolute(), "data", model.inputs, numeric, decimal, Path(scratch), []
+            data_path.absolute(), "data", model.inputs, numeric, dialect, Path(scratch), []
         )
         problems = Problems()
-        readable = dataset.check_features(data, list(model.inputs.values()), problems)
-        warnings = list(survey.survey_features(data, readable, problems))
+        found = survey.Survey(data, problems)
+        found.read(dataset.check_features(data, list(model.inputs.values()), problems), {})
+        warnings = found.warnings
         problems.raise_any()
         reference = dataset.reference_of(data, model.inputs, data)
         parts = [
@@ -57,7 +61,7 @@ def draft(
                 "count = 1  # plans a person",
             ],
             _groups(data),
-            ["[csv]", f"decimal = {_toml(decimal)}"] if decimal else [],
+            ["[csv]", tomlkit.dumps(csv)] if csv else [],
             _features(model, reference),
         ]
         text = "\n\n".join(filter(None, ("\n".join(lines).strip() for lines in parts)))
@@ -132,7 +136,7 @@ def _groups(data: list[Source]) -> Iterator[str]:
             settings = GroupSettings.model_validate(
                 {"columns": [*columns, name], "bands": bands | banding}
             )
-            attributes.find_attributes(data, settings, problems, [])
+            attributes.find_attributes(data, AuditFile(groups=settings), None, problems, [])
             if not problems and len(columns) < MOST_GROUP_COLUMNS:
                 columns, bands = [*columns, name], bands | banding
                 break
@@ -170,10 +174,12 @@ def _feature(
         return keys, "a number, with no value in the data"
     rule = resolve_rule(feature, defaults, "changes", reference)
     assert rule.kind == "number"
-    ends = [
-        float(str(np.float32(end))) if rule.grid.float32 else float(end)
-        for end in (values.min(), values.max())
-    ]
+    ends = [-_rounded_up(-values.min()), _rounded_up(values.max())]
     keys |= {"step": rule.grid.step, "range": defaults.range or ends}
     kind = "a base-10 logarithm" if defaults.transform else "a number"
-    return keys, f"{kind} from {ends[0]:,.10g} to {ends[1]:,.10g}"
+    return keys, f"{kind}, within {ends[0]:,.10g} to {ends[1]:,.10g}"
+
+
+def _rounded_up(value: float) -> float:
+    """To two digits. The report prints a range, and the data's extreme is one person's value."""
+    return float(Context(2, ROUND_CEILING).create_decimal(f"{value:.7g}")) + 0.0

@@ -2,61 +2,46 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-import polars as pl
 from polars.testing import assert_frame_equal
 
-from recourse_engine.commands.verify_plans import differ, partition_faults
+from recourse_engine.commands.verification import Verification
+from recourse_engine.commands.verify_plans import partition_faults
+from recourse_engine.commands.verify_proofs import check_by_solving
 from recourse_engine.errors import InputError, listed
 from recourse_engine.population import dataset
-from recourse_engine.population.sources import UNREADABLE, Source, find_sources, is_text, sha256_of
+from recourse_engine.population.sources import Source, find_sources, is_text, sha256_of
 from recourse_engine.run.partition import read_partition
-from recourse_engine.run.sampling import lottery
-from recourse_engine.run.summarising import compute_summary, load_document, summary_document
-from recourse_engine.solve.status import Status
-from recourse_engine.store.folder import MODEL_COPY
+from recourse_engine.run.summarising import (
+    SUMMARY_JSON,
+    compute_summary,
+    load_document,
+    summary_document,
+)
+from recourse_engine.store.folder import COMPARISON, MODEL_COPY
 from recourse_engine.store.row_tables import ROW_TABLES
-from recourse_engine.store.stored_run import StoredRun, status_codes
-
-PROVEN = (Status.optimal, Status.infeasible)
+from recourse_engine.store.stored_run import StoredRun
 
 
-@dataclass
-class Verification:
-    passed: list[str] = field(default_factory=list)
-    skipped: list[str] = field(default_factory=list)
-    differences: list[str] = field(default_factory=list)
-
-    @contextmanager
-    def check(self, claim: str) -> Iterator[Callable[[str], None]]:
-        """Yields the way to report a difference. A table that can't be read is one too."""
-        before = len(self.differences), len(self.skipped)
-        try:
-            yield self.differences.append
-        except InputError as error:
-            self.differences.append(str(error))
-        except (*UNREADABLE, LookupError, ValueError, TypeError, FileNotFoundError):
-            self.differences.append(f"The run's files are too damaged to check that: {claim}")
-        if before == (len(self.differences), len(self.skipped)):
-            self.passed.append(claim)
-
-
-def verify(run: StoredRun, data: Path | None, sample: int) -> Verification:
+def verify(run: StoredRun, data: Path | None, sample: int, kept_hash: str | None) -> Verification:
     """`data` says where the data is now, if it has moved."""
     if data is not None:
         find_sources(data, "data")  # a mistyped path is bad usage, not a difference
     result = Verification()
+    if kept_hash is not None:
+        with result.check("The run has the hash that you kept.") as differs:
+            if kept_hash.strip().lower() != run.hash:
+                differs("The run doesn't have the hash that you kept.")
     _check_outputs(run, result)
     _check_inputs(run, data, result)
     _check_plans(run, result)
     _check_summary(run, result)
-    _check_sample(run, sample, result)
+    check_by_solving(run, sample, result)
     result.differences = list(dict.fromkeys(result.differences))
     return result
 
@@ -67,10 +52,22 @@ def _check_outputs(run: StoredRun, result: Verification) -> None:
         model_copy = {MODEL_COPY: run.manifest.inputs.model_copy_sha256}
         for name in run.altered_with_manifest(outputs | model_copy):
             differs(f"{name} {'was changed' if (run.folder / name).exists() else 'is missing'}.")
-        for table in (*ROW_TABLES, "summary"):
-            for path in sorted((run.folder / table).glob("[!.]*.parquet")):
-                if f"{table}/{path.name}" not in outputs:
-                    differs(f"{table}/{path.name} is not part of the run.")
+        for name in sorted(_files_with_our_names(run) - outputs.keys()):
+            if name == COMPARISON and run.manifest.format_version == 1:
+                result.skipped.append(f"Format 1 keeps no hash of {COMPARISON}.")
+            else:
+                differs(f"{name} is not part of the run.")
+
+
+def _files_with_our_names(run: StoredRun) -> set[str]:
+    patterns = [f"{table}/**/*" for table in (*ROW_TABLES, "summary")]
+    patterns += ["report.html", "report.pdf", "report.xlsx", SUMMARY_JSON, COMPARISON]
+    found = (path for pattern in patterns for path in run.folder.glob(pattern))
+    # A file manager leaves these wherever it looks.
+    files = (
+        path for path in found if path.is_file() and path.name not in (".DS_Store", "Thumbs.db")
+    )
+    return {path.relative_to(run.folder).as_posix() for path in files}
 
 
 def _check_inputs(run: StoredRun, data: Path | None, result: Verification) -> None:
@@ -121,16 +118,19 @@ def _check_copy(
         if is_text(source):
             from recourse_engine.population.csv_files import stage
 
-            source = stage(source, manifest.columns, scratch / f"{at}.parquet")
+            source = stage(
+                source, manifest.columns, manifest.settings.csv, scratch / f"{at}.parquet"
+            )
         sources.append(source)
     inputs = manifest.inputs.model_copy(update={"data": sources})
     again = StoredRun(run.folder, manifest.model_copy(update={"inputs": inputs}))
+    cause = " Release 0.1.0 may have misread them." if "build" not in manifest.versions else ""
     for partition in manifest.partitions:
         people, about = read_partition(again, partition)
         if not people.equals(run.part("people", partition)):
-            differs(f"The people of partition {partition} are not those of the data.")
+            differs(f"The people of partition {partition} are not those of the data.{cause}")
         if not about.equals(run.part("outcomes", partition, about.columns)):
-            differs(f"The ids or groups of partition {partition} are not those of the data.")
+            differs(f"The ids or groups of partition {partition} are not those of the data.{cause}")
 
 
 def _check_plans(run: StoredRun, result: Verification) -> None:
@@ -170,43 +170,3 @@ def _essentials(document: dict) -> object:
     ]
     text = json.dumps([document["counts"], document["overall"], findings])
     return json.loads(text, parse_float=lambda number: f"{float(number):.6g}")
-
-
-def _check_sample(run: StoredRun, size: int, result: Verification) -> None:
-    policy = replace(run.manifest.policy, count=1)
-    if size == 0:
-        result.skipped.append("No sample was solved again.")
-        return
-    with result.check("The other solver agrees on a seeded sample of the proven rows.") as differs:
-        if not len(outcomes := _sample(run, size)):
-            return
-        first_method = run.solver(policy).method
-        solver = run.solver(policy, "search" if first_method == "milp" else "milp")
-        if solver.method == first_method:
-            result.skipped.append(
-                f"Only {first_method} covers these rules, so it solved the sample again."
-            )
-        rows = outcomes["row"].to_numpy()
-        solution = solver.solve(run.people(pl.concat(run.rows("people", r, r + 1) for r in rows)))
-        proven = np.isin(solution.status, PROVEN)
-        stored = outcomes["cost"].fill_null(np.inf).to_numpy()
-        cost = np.nan_to_num(solution.cost, nan=np.inf)
-        if (is_wrong := differ(cost, stored, 1e-6) & (proven | (cost < stored))).any():
-            wrong = listed(rows[is_wrong].tolist(), 5)
-            differs(f"The {solver.method} solver finds another cost: row {wrong}.")
-        if not proven.all():
-            result.skipped.append(
-                f"The other solver left {(~proven).sum()} of {len(rows)} rows unproven."
-            )
-
-
-def _sample(run: StoredRun, size: int) -> pl.DataFrame:
-    def luckiest(frame: pl.DataFrame) -> pl.DataFrame:
-        return frame[
-            np.argsort(lottery(frame["row"].to_numpy(), run.manifest.settings.seed))[:size]
-        ]
-
-    parts = run.parts("outcomes", ["row", "status", "cost"])
-    return luckiest(
-        pl.concat(luckiest(p.filter(np.isin(status_codes(p), PROVEN))) for p in parts)
-    ).sort("row")

@@ -7,7 +7,7 @@ doesn't know. NaN is a missing value.
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -31,6 +31,15 @@ class Feature:
     @property
     def cell_count(self) -> int:
         return len(self.cuts) + 2
+
+    @property
+    def usual_size(self) -> float:
+        return float(np.abs(self.cuts[np.isfinite(self.cuts)]).max(initial=1.0))
+
+    @property
+    def absurd_size(self) -> float:
+        """A larger value is a placeholder, such as -3.4e38, whose cost would swamp any mean."""
+        return 1e9 * self.usual_size
 
     def cells(self, values: np.ndarray) -> np.ndarray:
         # A value equal to a cut lies in the upper cell, as in the EBM.
@@ -88,6 +97,24 @@ class Model:
     class_names: tuple[str, ...] = ()
     feature_defaults: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """Rules that came with the model's file, under the audit file's keys."""
+    offset: int | None = None
+    """The feature that is added to the score as it is, as `init_score` was at fitting."""
+
+    def with_offset(self, name: str | None) -> "Model":
+        if name is None:
+            return self
+        features = self.features + (() if name in self.index else (Feature(name, np.zeros(0)),))
+        return replace(self, features=features, offset=self.index.get(name, len(self.features)))
+
+    @cached_property
+    def score_span(self) -> float:
+        """The most that the terms can add to a score, or take from it."""
+        return sum(float(np.abs(term.table).max()) for term in self.terms)
+
+    @property
+    def largest_offset(self) -> float:
+        """A row with a larger one is invalid, which keeps the rounding of a score bounded."""
+        return 0.0 if self.offset is None else 1e4 * max(self.score_span, abs(self.intercept), 1.0)
 
     @cached_property
     def index(self) -> dict[str, int]:
@@ -95,8 +122,9 @@ class Model:
 
     @cached_property
     def inputs(self) -> dict[str, Feature]:
-        """The features that some term reads."""
+        """The features that the score depends on."""
         used = {at for term in self.terms for at in term.features}
+        used |= set() if self.offset is None else {self.offset}
         return {self.features[at].name: self.features[at] for at in sorted(used)}
 
     @cached_property
@@ -121,12 +149,18 @@ class Model:
         cells = self.cells(people)
         return (term.scores(cells) for term in self.terms)
 
-    def score(self, people: np.ndarray) -> np.ndarray:
-        return self.score_of_cells(self.cells(people))
+    def intercepts(self, people: np.ndarray) -> np.ndarray:
+        if self.offset is None:
+            return np.full(len(people), self.intercept)
+        return people[:, self.offset] + self.intercept
 
-    def score_of_cells(self, cells: np.ndarray) -> np.ndarray:
-        """Adds in the EBM's order of terms, so that the result is the EBM's to the last bit."""
-        total = np.full(len(cells), self.intercept)
+    def score(self, people: np.ndarray, cells: np.ndarray | None = None) -> np.ndarray:
+        """Adds in the EBM's order of terms, so that the result is the EBM's to the last bit.
+
+        `cells` saves looking them up again.
+        """
+        cells = self.cells(people) if cells is None else cells
+        total = self.intercepts(people)
         for term in self.terms:
             total += term.scores(cells)
         return total

@@ -1,5 +1,7 @@
 """Every source of a model becomes JSON bytes, which a run keeps, and then a `Model`."""
 
+import hashlib
+import io
 import json
 import math
 import warnings
@@ -15,30 +17,36 @@ from recourse_engine.model.readers.interpret_json import read_interpret_json
 PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib")
 
 
-def json_of_file(path: Path, trust_pickle: bool) -> bytes:
+def read_model_file(path: Path, trust_pickle: bool) -> tuple[bytes, str]:
+    """The model as JSON, and the SHA-256 of the very bytes that it was made from."""
     if not path.is_file():
         raise InputError(f"The model file {path} does not exist.")
     limits.require_at_most(path.stat().st_size, limits.MODEL_FILE_BYTES, "bytes in the model file")
+    content = path.read_bytes()
+    digest = hashlib.sha256(content).hexdigest()
     if path.suffix.lower() not in PICKLE_SUFFIXES:
-        return path.read_bytes()
+        return content, digest
     if not trust_pickle:
         raise InputError(
             f"{path.name} is a pickle, and loading a pickle runs its code. Export the model with "
             "ebm.to_json(), or set trust_pickle = true (for init: --trust-pickle)."
         )
-    return json_of_fitted(_unpickle(path))
+    return json_of_fitted(_unpickle(content, path.name)), digest
 
 
-def _unpickle(path: Path) -> Any:
+def _unpickle(content: bytes, name: str) -> Any:
     import joblib
 
     try:
-        return joblib.load(path)
+        return joblib.load(io.BytesIO(content))
+    except ModuleNotFoundError as error:
+        package = (error.name or "").partition(".")[0]
+        cause = f"it needs the package {package!r}, which is not installed"
+        if package == "interpret":
+            cause = "pickles from interpret 0.3 and earlier no longer load. Fit the model again"
+        raise InputError(f"{name} can't be loaded: {cause}.") from error
     except Exception as error:  # a pickle can raise anything
-        raise InputError(
-            f"{path.name} can't be loaded ({type(error).__name__}: {error}). Pickles from "
-            "interpret 0.3 and earlier no longer load: fit the model again."
-        ) from error
+        raise InputError(f"{name} can't be loaded ({type(error).__name__}: {error}).") from error
 
 
 def json_of_fitted(ebm: Any) -> bytes:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import numpy as np
 
 from recourse_engine import limits
-from recourse_engine.errors import suggestion
+from recourse_engine.errors import listed, suggestion
 from recourse_engine.model.additive import Feature
 from recourse_engine.model.levels import by_loose_key, loose_key
 from recourse_engine.policy import reference as profile
@@ -140,3 +140,15 @@ def level_rule(
         keys.step_cost,
         moves or None,
     )
+
+
+def order_warnings(feature: Feature, keys: LevelKeys) -> Iterator[str]:
+    """`merge_ebms` sorts an ordinal feature's levels by the alphabet, and leaves no sign of it."""
+    levels = list(feature.levels or ())
+    relies_on_it = not keys.order and (keys.direction != "any" or keys.step_cost)
+    if relies_on_it and levels == sorted(levels) and any(len(level) > 1 for level in levels):
+        yield (
+            f"features.{feature.name}: CHECK THE ORDER. The model has these levels in the order of "
+            f"the alphabet, {listed(levels)}, as merge_ebms leaves them. Write the true one as "
+            "order."
+        )

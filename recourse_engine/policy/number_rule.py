@@ -62,6 +62,9 @@ class NumberRule:
     scale: float = 1.0
     percentiles: Percentiles | None = None
     kind: Literal["number"] = "number"
+    low_by_code: float | None = None
+    high_by_code: float | None = None
+    """Past these, the model scores a value as it scores a code. They are never printed."""
 
     # A change costs `flat_cost + rate * distance between positions`. That never falls as the
     # move grows, so in each cell only the value nearest the person matters.
@@ -112,12 +115,12 @@ class NumberRule:
 
     @property
     def stored_range(self) -> tuple[float, float]:
-        ends = [
-            -np.inf if self.low is None else self.low,
-            np.inf if self.high is None else self.high,
-        ]
-        low, high = self.grid.stored(np.array(ends))
-        return low, high
+        def ends(low: float | None, high: float | None) -> np.ndarray:
+            return np.array([-np.inf if low is None else low, np.inf if high is None else high])
+
+        low, high = self.grid.stored(ends(self.low, self.high))
+        by_code = ends(self.low_by_code, self.high_by_code)
+        return max(low, by_code[0]), min(high, by_code[1])
 
 
 def number_rule(
@@ -138,12 +141,17 @@ def number_rule(
         weight=keys.cost_factor,
     )
     values = amounts_of(column, rule)
-    low, high = _range(keys, storage, values)
+    low, high = _range(keys, storage)
+    codes = np.array([c for c in rule.special if _is_within(c, keys.range)])
+    below = _start_of_codes(-feature.cuts[::-1], -codes)
+    above = _start_of_codes(feature.cuts, codes)
     return replace(
         rule,
         grid=_grid(feature, keys, storage, values),
         low=low,
         high=high,
+        low_by_code=None if below is None else -below,
+        high_by_code=None if above is None else float(np.nextafter(above, -np.inf)),
         scale=(keys.scale or profile.scale_of(values)) if measure == "distance" else 1.0,
         percentiles=profile.percentiles_of(values) if measure == "percentile" else None,
     )
@@ -175,15 +183,30 @@ def _grid(feature: Feature, keys: NumberKeys, storage: Storage, values: np.ndarr
     return replace(grid, step=0.0)
 
 
-def _range(
-    keys: NumberKeys, storage: Storage, values: np.ndarray
-) -> tuple[float | None, float | None]:
+def _range(keys: NumberKeys, storage: Storage) -> tuple[float | None, float | None]:
     low, high = keys.range or (-np.inf, np.inf)
-    # The model scores -5 as it scores the code -9 if no amount lies between them. So a code
-    # beyond the amounts also closes the gap that leads to it.
-    for code in keys.special or () if len(values) else ():
-        low = values[0] if low <= code < values[0] else low
-        high = values[-1] if values[-1] < code <= high else high
     low = low if storage.low is None else max(low, storage.low)
     high = high if storage.high is None else min(high, storage.high)
     return (float(low) if np.isfinite(low) else None, float(high) if np.isfinite(high) else None)
+
+
+def _is_within(code: float, ends: list[float] | None) -> bool:
+    return ends is None or ends[0] <= code <= ends[1]
+
+
+def _start_of_codes(cuts: np.ndarray, codes: np.ndarray) -> float | None:
+    """The cut above which the model has seen nothing but codes, judged from the model alone.
+
+    The model scores 600,000 as it scores the code 999,999 if no amount lies between them. It cuts
+    half-way between the last amount and the code, so the cell below such a cut is at least as wide
+    as the way from the cut to the code. A code that shares its cell with amounts closes nothing.
+    """
+    cells, first = np.searchsorted(cuts, codes, side="right"), len(cuts) + 1
+    while first - 1 in cells:
+        first -= 1
+    if not 1 < first <= len(cuts):
+        return None
+    ways = codes[cells == first].min() - cuts[1:first]
+    # The terms of a merged model may cut one gap at several places close together.
+    half_way = (np.diff(cuts[:first]) >= ways * (1 - 1e-9)) & (ways <= 1.1 * ways[-1])
+    return float(cuts[1:first][half_way][-1]) if half_way.any() else None

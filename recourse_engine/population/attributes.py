@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -11,9 +12,11 @@ import polars as pl
 
 from recourse_engine import limits
 from recourse_engine.analysis.groups import EVERYONE, JOIN, MISSING
-from recourse_engine.audit_file.sections import GroupSettings
+from recourse_engine.audit_file.sections import AuditFile, GroupSettings
 from recourse_engine.errors import InputError, Problems, listed, suggestion
-from recourse_engine.model.levels import folded, level_key
+from recourse_engine.model.additive import Model
+from recourse_engine.model.levels import by_loose_key, level_key, loose_key
+from recourse_engine.policy.settings import FeatureSettings
 from recourse_engine.population import values
 from recourse_engine.population.dataset import has_column, source_numbers
 from recourse_engine.population.sources import Source, chunks
@@ -31,7 +34,15 @@ class AttributeSpec:
     probabilities: tuple[str, ...] | None = None
     """For estimated membership: each level's column."""
     spellings: dict[str, str] = field(default_factory=dict)
-    """Other spellings of levels, in a file without types."""
+    """Other spellings of levels."""
+    codes: tuple[float, ...] = ()
+    """For bands: the values that are no amounts. Each has a level of its own, after the bands."""
+
+    def label_of(self, written: str) -> str | None:
+        """The label that a setting means, however it spells it."""
+        if written in self.labels:
+            return written
+        return self.spellings.get(written) or by_loose_key(self.labels).get(loose_key(written))
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -47,11 +58,13 @@ class AttributeSpec:
     def read(self, name: str, column: pl.Series, source: Source) -> pl.Series:
         """One of its columns as the outcomes hold it: a label, or a probability."""
         if self.probabilities is None and self.edges is None:
-            return values.read_levels(column, (), source.is_untyped(name)).replace(self.spellings)
+            return values.read_levels(column, (), source.dialect(name)).replace(self.spellings)
         numbers = source_numbers(column, source, name).values
         if self.edges is None:
             return pl.Series(numbers).fill_nan(None)
         bands = np.searchsorted(self.edges, numbers, side="right")
+        for at, code in enumerate(self.codes, start=len(self.edges) + 1):
+            bands[numbers == code] = at
         return pl.Series([*self.levels, None]).gather(np.where(np.isnan(numbers), -1, bands))
 
 
@@ -63,6 +76,9 @@ def group_columns(settings: GroupSettings) -> tuple[list[str], list[str]]:
 
 def setting_problems(settings: GroupSettings, id_column: str | None) -> Iterator[str]:
     names = [*settings.columns, *settings.probabilities]
+    pairs = Counter(map(JOIN.join, itertools.combinations(dict.fromkeys(names), 2)))
+    for name in (name for name, count in pairs.items() if count > 1):
+        yield f"groups: two intersections would both be named {name!r}. Rename a column."
     for name, count in Counter(names).items():
         if count > 1:
             yield f"groups names {name!r} twice."
@@ -80,13 +96,20 @@ def setting_problems(settings: GroupSettings, id_column: str | None) -> Iterator
 
 
 def find_attributes(
-    sources: Sequence[Source], settings: GroupSettings, problems: Problems, warnings: list[str]
+    sources: Sequence[Source],
+    audit: AuditFile,
+    model: Model | None,
+    problems: Problems,
+    warnings: list[str],
 ) -> list[AttributeSpec]:
-    specs = []
+    specs, settings = [], audit.groups
     for name in dict.fromkeys(settings.columns):
         with problems.collect():
             if has_column(sources, name, "a group column", problems):
-                specs.append(_attribute(sources, name, settings.bands.get(name), warnings))
+                codes = audit.features.get(name, FeatureSettings()).special or []
+                known = model.feature(name).levels if model and name in model.index else None
+                edges = settings.bands.get(name)
+                specs.append(_attribute(sources, name, edges, codes, known or (), warnings))
     for name, columns in settings.probabilities.items():
         with problems.collect():
             if all(has_column(sources, c, "a probability", problems) for c in columns.values()):
@@ -94,7 +117,7 @@ def find_attributes(
                 specs.append(AttributeSpec(name, tuple(columns), None, tuple(columns.values())))
     for spec in specs:
         chosen = settings.reference.get(spec.name)
-        if chosen is not None and chosen not in spec.labels:
+        if chosen is not None and spec.label_of(chosen) is None:
             # A label from the data may be one person's own value, so those are not listed.
             hint = suggestion(chosen, spec.levels, may_list=bool(spec.edges or spec.probabilities))
             problems.append(f"groups.reference: {spec.name!r} has no group {chosen!r}. {hint}")
@@ -107,39 +130,52 @@ def find_attributes(
 
 
 def _attribute(
-    sources: Sequence[Source], name: str, edges: list[float] | None, warnings: list[str]
+    sources: Sequence[Source],
+    name: str,
+    edges: list[float] | None,
+    codes: list[float],
+    known: Sequence[str],
+    warnings: list[str],
 ) -> AttributeSpec:
     if edges is not None:
         if any(source_numbers(c, s, name).unreadable.any() for c, s in _readable(sources, name)):
             raise InputError(
-                f"groups.bands needs numbers, but the column {name!r} holds other text."
+                f"groups.bands needs numbers, but the column {name!r} holds other text. "
+                "List the words that mean no value in csv.missing."
             )
-        return _banded(name, edges)
+        return _banded(name, edges, codes)
     counts = _count_levels(sources, name)
-    if len(counts) > MOST_NUMBERS_AS_LEVELS and (quartiles := _quartiles(sources, name)):
+    if len(counts) > MOST_NUMBERS_AS_LEVELS and (quartiles := _quartiles(sources, name, codes)):
         warnings.append(
             f"{name!r} has many values and no groups.bands, so it was split at its quartiles: "
             f"{', '.join(map(level_key, quartiles))}."
         )
-        return _banded(name, quartiles)
+        return _banded(name, quartiles, codes)
     if len(counts) > limits.GROUP_LEVELS:
         raise InputError(
             f"The group column {name!r} has more than {limits.GROUP_LEVELS} different values, "
             "which is the limit. Is it an id?"
         )
-    spellings = _spellings(counts)
-    if spellings and not any(source.is_untyped(name) for source in sources):
+    spellings = _spellings(counts, known)
+    levels = sorted({spellings.get(level, level) for level in counts}, key=_natural_order)
+    if len(levels) < len(counts):
         warnings.append(
-            f"Some groups of {name!r} differ only in case or spacing. They are kept apart."
+            f"Some values of {name!r} differ only in case, spacing or the form of a number. They "
+            "count as one group."
         )
-        spellings = {}
-    levels = sorted(counts.keys() - spellings.keys(), key=_natural_order)
+    if any(source.schema.get(name) == pl.Boolean for source in sources) and {*levels} <= {"0", "1"}:
+        truth = {level: "true" if level == "1" else "false" for level in levels}
+        spellings = {key: truth[spellings.get(key, key)] for key in counts}
+        levels = list(truth.values())
     return AttributeSpec(name, tuple(levels), spellings=spellings)
 
 
 def _readable(sources: Sequence[Source], name: str) -> Iterator[tuple[pl.Series, Source]]:
     for column, source in chunks(sources, name):
-        yield column if values.is_readable_type(column.dtype) else column.cast(pl.String), source
+        yield (
+            column if values.is_readable_type(column.dtype) else values.read_levels(column),
+            source,
+        )
 
 
 def _count_levels(sources: Sequence[Source], name: str) -> Counter[str]:
@@ -147,7 +183,7 @@ def _count_levels(sources: Sequence[Source], name: str) -> Counter[str]:
     counts = Counter[str]()
     for column, source in chunks(sources, name):
         found = column.alias("value").value_counts(sort=True).head(limits.GROUP_LEVELS + 20)
-        keys = values.read_levels(found["value"], (), source.is_untyped(name))
+        keys = values.read_levels(found["value"], (), source.dialect(name))
         for key, count in zip(keys, found["count"], strict=True):
             counts.update({} if key is None else {key: count})
         if len(counts) > limits.GROUP_LEVELS:
@@ -155,44 +191,55 @@ def _count_levels(sources: Sequence[Source], name: str) -> Counter[str]:
     return counts
 
 
-def _spellings(counts: Counter[str]) -> dict[str, str]:
-    """Each rarer spelling of a level, with the most common one."""
+def _spellings(counts: Counter[str], known: Sequence[str]) -> dict[str, str]:
+    """Each other spelling, with the usual one. What the model tells apart stays apart."""
+
+    def key(level: str) -> str:
+        return (
+            level
+            if level in known and by_loose_key(known)[loose_key(level)] is None
+            else loose_key(level)
+        )
+
     usual: dict[str, str] = {}
     for level in sorted(counts, key=lambda level: (-counts[level], level)):
-        usual.setdefault(folded(level), level)
-    return {level: usual[folded(level)] for level in counts if usual[folded(level)] != level}
+        usual.setdefault(key(level), re.sub(r"^(-?\d+)\.0+$", r"\1", level))
+    return {level: usual[key(level)] for level in counts if usual[key(level)] != level}
 
 
-def _natural_order(level: str) -> tuple[float, str]:
-    return (
-        float(level) if level.removeprefix("-").replace(".", "", 1).isdecimal() else math.inf,
-        level,
-    )
+def _natural_order(level: str) -> tuple[int, list[str | float]]:
+    """Numbers go by size wherever they stand, so <25 comes before 25-34, and 9 before 10."""
+    parts = re.split(r"((?:^-)?\d+(?:\.\d+)?)", level.casefold())
+    side = -1 if level.startswith(("<", "≤")) else int(level.startswith((">", "≥")))
+    return side, [float(part) if at % 2 else part for at, part in enumerate(parts)]
 
 
-def _quartiles(sources: Sequence[Source], name: str) -> list[float]:
+def _quartiles(sources: Sequence[Source], name: str, codes: list[float]) -> list[float]:
     """None for a column of text, or of codes such as 01."""
     parts = []
     for column, source in _readable(sources, name):
         numbers = source_numbers(column, source, name)
         is_text = values.is_text_type(column.dtype)
         if is_text and (
-            not source.is_untyped(name)
+            not source.dialect(name)
             or numbers.unreadable.any()
             or column.str.contains(r"^0\d").any()
         ):
             return []
-        parts.append(numbers.values[np.isfinite(numbers.values)])
+        parts.append(numbers.values[np.isfinite(numbers.values) & ~np.isin(numbers.values, codes)])
     numbers_ = np.concatenate(parts)
     quartiles = np.quantile(numbers_, [0.25, 0.5, 0.75], method="inverted_cdf")
     above_least = numbers_[numbers_ > numbers_.min()].min()  # so that the first band holds someone
     return sorted({float(f"{max(edge, above_least):.4g}") for edge in quartiles})
 
 
-def _banded(name: str, edges: Sequence[float]) -> AttributeSpec:
+def _banded(name: str, edges: Sequence[float], codes: list[float]) -> AttributeSpec:
     ends = [level_key(float(edge)) for edge in edges]
     between = [f"{low} to under {high}" for low, high in itertools.pairwise(ends)]
-    return AttributeSpec(name, (f"under {ends[0]}", *between, f"{ends[-1]} and over"), tuple(edges))
+    codes = sorted(set(codes))
+    coded = [f"code {level_key(code)}" for code in codes]
+    levels = (f"under {ends[0]}", *between, f"{ends[-1]} and over", *coded)
+    return AttributeSpec(name, levels, tuple(edges), codes=tuple(codes))
 
 
 def _check_probabilities(sources: Sequence[Source], name: str, columns: list[str]) -> None:

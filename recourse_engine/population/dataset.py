@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from recourse_engine.audit_file.sections import CsvSettings
 from recourse_engine.errors import InputError, Problems, listed, suggestion
 from recourse_engine.model.additive import Feature
 from recourse_engine.model.levels import is_old_key
@@ -28,11 +29,11 @@ def open_sources(
     what: str,
     columns: Collection[str],
     numeric: Collection[str],
-    decimal: str | None,
+    csv: CsvSettings,
     scratch: Path,
     warnings: list[str],
 ) -> list[Source]:
-    found = find_sources(place, what)
+    found = find_sources(place, what, warnings)
     if empty := [source.name for source in found if source.size == 0]:
         if len(empty) == len(found):
             raise InputError(f"The {what} {place} is an empty file.")
@@ -44,9 +45,9 @@ def open_sources(
         if is_text(source):
             from recourse_engine.population import csv_files  # PyArrow is slow to import
 
-            staged = csv_files.stage(source, columns, scratch / f"{what}-{at}.parquet")
+            staged = csv_files.stage(source, columns, csv, scratch / f"{what}-{at:06}.parquet")
             staged = replace(staged, rows=staged.count_rows())
-            sources.append(csv_files.with_decimal_mark(staged, numeric, decimal))
+            sources.append(csv_files.with_decimal_mark(staged, numeric, csv))
             csv_files.refuse_row_of_sums(sources[-1], numeric)
         else:
             sources.append(replace(source, rows=source.count_rows()))
@@ -57,6 +58,12 @@ def hashed(sources: Sequence[Source]) -> list[Source]:
     return [replace(source, sha256=sha256_of(Path(source.path))) for source in sources]
 
 
+def require_unchanged(sources: Sequence[Source]) -> None:
+    """Called after reading and hashing, so that each hash is that of the bytes that were read."""
+    if changed := [source.path for source in sources if not source.is_unchanged()]:
+        raise InputError(f"{changed[0]} changed while it was being read. Run again.")
+
+
 def has_column(sources: Sequence[Source], name: str, role: str, problems: Problems) -> bool:
     """Files with no rows may lack it: Spark leaves such files."""
     for source in [source for source in sources if source.rows] or sources[:1]:
@@ -65,9 +72,14 @@ def has_column(sources: Sequence[Source], name: str, role: str, problems: Proble
             problems.append(f"{source.name} has no column {name!r}, which is {role}. {hint}")
             return False
         kind = source.schema[name]
-        if kind.is_nested() or (role == "a model input" and not values.is_readable_type(kind)):
+        if (
+            kind.is_nested()
+            or isinstance(kind, pl.Extension)
+            or (role == "a model input" and not values.is_readable_type(kind))
+        ):
             problems.append(
-                f"The column {name!r} of {source.name} has the type {kind}, and can't be {role}."
+                f"The column {name!r} of {source.name} has the type {kind}, and can't be {role}. "
+                "Save it as text or numbers."
             )
             return False
     return True
@@ -88,7 +100,9 @@ def check_features(
     for feature in readable:
         kinds = [source.schema[feature.name] for source in sources if source.rows]
         old = [level for level in feature.levels or () if is_old_key(level)]
-        if old and any(kind == pl.Boolean or kind.is_numeric() for kind in kinds):
+        if old and any(
+            kind == pl.Boolean or kind.is_integer() or kind.is_float() for kind in kinds
+        ):
             problems.append(
                 f"The model knows the levels of {feature.name!r} as {listed(old)}, as interpret "
                 "wrote them before 0.7.7. Today's interpret would score this column's booleans or "
@@ -98,7 +112,7 @@ def check_features(
 
 
 def source_numbers(column: pl.Series, source: Source, name: str) -> values.Numbers:
-    return values.read_numbers(column, source.decimal if source.is_untyped(name) else None)
+    return values.read_numbers(column, source.dialect(name))
 
 
 def reference_of(
@@ -110,8 +124,9 @@ def reference_of(
         for part, source in chunks(sources, name):
             if levels is None:
                 coded = source_numbers(part, source, name).values
+                coded = np.where(np.abs(coded) > features[name].absurd_size, np.nan, coded)
             else:
-                keys = values.read_levels(part, levels, source.is_untyped(name))
+                keys = values.read_levels(part, levels, source.dialect(name))
                 coded = values.level_codes(keys, levels)
             whole[start : start + len(coded)] = coded
             start += len(coded)
@@ -125,6 +140,8 @@ def reference_of(
 def read_ids(column: pl.Series, source: Source, name: str) -> pl.Series:
     if column.dtype == pl.Binary:
         return column.bin.encode("hex")
-    if source.is_untyped(name):
+    if column.dtype.is_decimal():  # a float would lose the last digits
+        return column.cast(pl.String).str.replace(r"(\.\d*[1-9])0+$|\.0+$", "$1")
+    if source.dialect(name):
         return column.cast(pl.String).str.strip_chars().replace("", None)
     return column if column.dtype.is_integer() else values.read_levels(column)

@@ -11,9 +11,15 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from recourse_engine.errors import InputError
+from recourse_engine.errors import InputError, listed
+from recourse_engine.model.levels import folded
+from recourse_engine.population.values import MISSING_WORDS, Dialect
 
-TEXT_SUFFIXES = (".csv", ".tsv")
+MANIFEST, LOCK = "manifest.json", ".recourse-audit.lock"
+"""These mark a run's folder, which is never taken for data."""
+DATA_SUFFIXES = {".parquet", ".csv", ".tsv"}
+OTHER_TEXT_SUFFIXES = {".txt", ".dat", ".data", ".tab", ".psv"}
+"""In a folder that has other data, these may as well be notes."""
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 DATE = "{date}"
 CHUNK_ROWS = 250_000
@@ -39,6 +45,8 @@ class Source:
     staged: str | None = None
     """For a CSV, the Parquet file that holds its cells as text while the run lasts."""
     decimal: str = "."
+    missing: tuple[str, ...] = ()
+    percent: str | None = None
 
     @cached_property
     def schema(self) -> dict[str, pl.DataType]:
@@ -48,9 +56,12 @@ class Source:
             raise self._unreadable() from error
         return stored | {key: pl.String() for key in self.keys if key not in stored}
 
-    def is_untyped(self, column: str) -> bool:
-        """Whether the column is text only because the file has no types."""
-        return self.staged is not None or column in self.keys
+    def dialect(self, column: str) -> Dialect | None:
+        """For a column that is text only because the file has no types."""
+        if self.staged is None:  # a hive folder has a word of its own for no value
+            return Dialect() if column in self.keys else None
+        words = () if column in self.keys else (*MISSING_WORDS, *map(folded, self.missing))
+        return Dialect(self.decimal, words, self.percent)
 
     def count_rows(self) -> int:
         try:
@@ -74,16 +85,14 @@ class Source:
         return found
 
     def is_unchanged(self) -> bool:
-        status = Path(self.path).stat()
-        return (status.st_size, status.st_mtime_ns) == (self.size, self.modified)
+        return _stamp(Path(self.path)) == (self.size, self.modified)
 
     def _scan(self) -> pl.LazyFrame:
         return pl.scan_parquet(self.staged or self.path, glob=False, hive_partitioning=False)
 
     def _unreadable(self) -> InputError:
         return InputError(
-            f"{self.path} can't be read as Parquet: it is damaged, cut short or of another format. "
-            "A text file needs the ending .csv."
+            f"{self.path} can't be read as Parquet: it is damaged, cut short or of another format."
         )
 
 
@@ -100,24 +109,33 @@ def sha256_of(path: Path) -> str:
 
 
 def is_text(source: Source) -> bool:
-    return Path(source.path).suffix.lower() in TEXT_SUFFIXES
+    path = Path(source.path)
+    return path.suffix.lower() not in (".parquet", ".pq") and not _starts_as_parquet(path)
 
 
-def locate(folder: Path, pattern: str) -> Path:
-    """A path of the audit file, with `{date}` as today. The folder's own name is no pattern."""
-    path = Path(pattern.replace(DATE, date.today().isoformat())).expanduser()
+def locate(folder: Path, pattern: str, day: date) -> Path:
+    """A path of the audit file. The folder's own name is no pattern."""
+    path = Path(pattern.replace(DATE, day.isoformat())).expanduser()
     return folder.absolute() / path
 
 
-def find_sources(place: Path, what: str) -> list[Source]:
+def find_sources(place: Path, what: str, warnings: list[str] | None = None) -> list[Source]:
     """The files that a file name, a folder or a glob stands for, in sorted order."""
     root, found = _matches(place)
-    files = sorted({file for match in found for file in _files_of(match, root)}, key=Path.as_posix)
+    inside = {file for match in found if match.is_dir() for file in _files_in(match, root)}
+    chosen = {match for match in found if match.is_file()} | set(filter(_is_data, inside))
+    others = {file for file in inside - chosen if _suffix(file) in OTHER_TEXT_SUFFIXES}
+    if chosen and others and warnings is not None:
+        warnings.append(
+            f"These files of the {what} were left out: {listed(sorted(f.name for f in others))}. "
+            "To read them, name the files with a glob."
+        )
+    files = sorted(chosen or others, key=Path.as_posix)
     if not files:
         fault = "holds no Parquet or CSV file" if found else "does not exist"
         raise InputError(f"The {what} {place} {fault}.")
     sources = [_source(file, root) for file in files]
-    if len({is_text(source) for source in sources}) > 1:
+    if len({is_text(source) for source in sources if source.size}) > 1:
         raise InputError(f"The {what} {place} holds both Parquet and CSV. Choose one with a glob.")
     return sources
 
@@ -130,35 +148,47 @@ def _matches(place: Path) -> tuple[Path, list[Path]]:
     return root, [root / name for name in names if not _is_hidden(root / name, root)]
 
 
-def _files_of(match: Path, root: Path) -> Iterator[Path]:
-    if match.is_file():
-        yield match
-        return
-    for name in glob.glob("**", root_dir=match, recursive=True):  # noqa: PTH207 (it follows links)
-        if (
-            (match / name).is_file()
-            and not _is_hidden(match / name, root)
-            and _is_data(match / name)
-        ):
-            yield match / name
+def _files_in(folder: Path, root: Path) -> Iterator[Path]:
+    for name in glob.glob("**", root_dir=folder, recursive=True):  # noqa: PTH207 (it follows links)
+        if (folder / name).is_file() and not _is_hidden(folder / name, root):
+            yield folder / name
 
 
 def _is_hidden(path: Path, root: Path) -> bool:
-    """Spark and Hive keep their own notes, such as _SUCCESS, under these names."""
-    return any(part[0] in "._" and "=" not in part for part in path.relative_to(root).parts)
+    """Spark and Hive keep their own notes, such as _SUCCESS, under names that start so."""
+    below = path.relative_to(root)
+    if any(part[0] in "._" and "=" not in part for part in below.parts):
+        return True
+    return any(_is_run(root / folder) for folder in (below, *below.parents[:-1]))
+
+
+def _is_run(folder: Path) -> bool:
+    return (folder / LOCK).exists() or all((folder / n).exists() for n in (MANIFEST, "outcomes"))
+
+
+def _suffix(path: Path) -> str:
+    """Under that of any compression."""
+    is_compressed = path.suffix.lower() in (".gz", ".bz2", ".xz", ".zip")
+    return (path.with_suffix("") if is_compressed else path).suffix.lower()
 
 
 def _is_data(path: Path) -> bool:
-    if path.suffix.lower() in (".parquet", *TEXT_SUFFIXES):
-        return True
+    return _suffix(path) in DATA_SUFFIXES or _starts_as_parquet(path)
+
+
+def _starts_as_parquet(path: Path) -> bool:
     with path.open("rb") as file:
         return file.read(4) == b"PAR1"
 
 
+def _stamp(path: Path) -> tuple[int, int]:
+    """A copy can keep a file's time of modification, but not its time of change."""
+    status = path.stat()
+    return status.st_size, status.st_ctime_ns
+
+
 def _source(file: Path, root: Path) -> Source:
-    name, status = file.relative_to(root), file.stat()
+    name = file.relative_to(root)
     pairs = [part.split("=", 1) for part in name.parts[:-1] if "=" in part]
     keys = {unquote(key): None if value == HIVE_NULL else unquote(value) for key, value in pairs}
-    return Source(
-        str(file.resolve()), name.as_posix(), "", status.st_size, status.st_mtime_ns, 0, keys
-    )
+    return Source(str(file.resolve()), name.as_posix(), "", *_stamp(file), 0, keys)

@@ -1,61 +1,129 @@
 """Reads the data's columns for signs that they are not what the model was fitted on."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
 
-from recourse_engine.errors import Problems, listed
+from recourse_engine.errors import InputError, Problems, listed
 from recourse_engine.model.additive import Feature
-from recourse_engine.model.levels import by_loose_key, loose_key
+from recourse_engine.model.levels import by_loose_key, folded, loose_key
 from recourse_engine.policy.policy import Policy
 from recourse_engine.policy.reference import Reference
 from recourse_engine.population import values
 from recourse_engine.population.dataset import read_ids, source_numbers
-from recourse_engine.population.sources import Source, chunks
+from recourse_engine.population.sources import ROW_FAULT, Source, chunks
+from recourse_engine.population.values import Readable, faults_of
 
 COMMON = 20
 """A message quotes a value only if this many people share it, so it never shows a record."""
 MOST_COUNTED_KEYS = 10_000
 SAMPLED_IN_A_CHUNK = 2_000
 MANY_CUTS = 10
+FAR_OUT = 1_000
 
 
-def survey_features(
-    sources: Sequence[Source], features: Sequence[Feature], problems: Problems
-) -> Iterator[str]:
-    """Yields warnings."""
-    for feature in features:
-        if feature.levels is None:
-            yield from _number_warnings(sources, feature, problems)
-        else:
-            yield from _level_warnings(sources, feature)
+@dataclass
+class Survey:
+    """Gathers what the columns of one data set show."""
+
+    sources: Sequence[Source]
+    problems: Problems
+    warnings: list[str] = field(default_factory=list)
+    invalid: list[np.ndarray] = field(default_factory=list)
+    """Rows, once for each of their faults."""
+    causes: Counter[str] = field(default_factory=Counter)
+
+    def read(self, features: Sequence[Feature], ranges: Mapping[str, Readable]) -> None:
+        for feature in features:
+            if feature.levels is None:
+                self._numbers(feature, ranges.get(feature.name, Readable()))
+            else:
+                self.warnings += _level_warnings(self.sources, feature)
+
+    def require_mostly_valid(self, most: float) -> None:
+        rows, start = sum(source.rows for source in self.sources), 0
+        if not rows:
+            raise InputError("The data has no rows, so there is nobody to audit.")
+        if self.sources[0].staged:
+            for faults, _ in chunks(self.sources, ROW_FAULT):
+                self._count(start, faults.is_not_null().to_numpy(), "a line that isn't a person's")
+                start += len(faults)
+        invalid = len(np.unique(np.concatenate([[], *self.invalid])))
+        if invalid > most * rows:
+            raise InputError(
+                f"{invalid:,} of the {rows:,} rows can't be read, and population.max_invalid "
+                f"allows {100 * most:g}%. The most common cause: "
+                f"{self.causes.most_common(1)[0][0]}."
+            )
+
+    def _count(self, start: int, is_invalid: np.ndarray, cause: str) -> None:
+        if is_invalid.any():
+            self.invalid.append(start + np.flatnonzero(is_invalid))
+            self.causes[cause] += len(self.invalid[-1])
+
+    def _numbers(self, feature: Feature, readable: Readable) -> None:
+        name, words, start, large, samples = feature.name, Counter[str](), 0, 0, [np.zeros(0)]
+        numbers_read = unreadable = 0
+        for column, source in chunks(self.sources, name):
+            numbers = source_numbers(column, source, name)
+            for cause, is_invalid in faults_of(name, numbers, readable):
+                self._count(start, is_invalid, cause)
+            known = numbers.values[~np.isnan(numbers.values)]
+            words.update(_commonest(column.filter(numbers.unreadable).cast(pl.String)))
+            numbers_read, unreadable = (
+                numbers_read + len(known),
+                unreadable + numbers.unreadable.sum(),
+            )
+            far = known[np.abs(known) > FAR_OUT * feature.usual_size]
+            large += int(np.sum(~np.isin(far, readable.codes) & (np.abs(far) <= readable.largest)))
+            samples.append(known[:: len(known) // SAMPLED_IN_A_CHUNK + 1].copy())
+            start += len(column)
+        if unreadable:
+            text = (
+                f"The model takes {name!r} as a number, but {unreadable:,} of its "
+                f"{unreadable + numbers_read:,} values are other text{_examples(words)}. "
+                + _advice(words, self.sources)
+            )
+            (self.problems if unreadable > max(numbers_read, 1) else self.warnings).append(text)
+        elif not numbers_read:
+            self.warnings += _empty_warning(self.sources, feature)
+        if _is_crowded(np.unique(np.concatenate(samples)), feature):
+            # In one digit, since an outer cut lies half-way to one person's value.
+            first, last = (f"{float(f'{cut:.1g}'):g}" for cut in feature.cuts[[0, -1]])
+            self.warnings.append(
+                f"Nearly all values of {name!r} fall in one of the model's "
+                f"{len(feature.cuts) + 1:,} bins, whose cuts run from about {first} to {last}. "
+                "CHECK THE UNIT of this column."
+            )
+        elif large and readable.is_lever:
+            self.warnings.append(
+                f"{large:,} values of {name!r} are over {FAR_OUT:,} times the model's largest cut, "
+                "and can swamp a mean cost. If they are codes, list them in "
+                f"features.{name}.special."
+            )
 
 
-def _number_warnings(
-    sources: Sequence[Source], feature: Feature, problems: Problems
-) -> Iterator[str]:
-    unreadable, readable, samples = 0, 0, [np.zeros(0)]
-    for column, source in chunks(sources, feature.name):
-        numbers = source_numbers(column, source, feature.name)
-        known = numbers.values[~np.isnan(numbers.values)]
-        unreadable, readable = unreadable + int(numbers.unreadable.sum()), readable + len(known)
-        samples.append(known[:: len(known) // SAMPLED_IN_A_CHUNK + 1].copy())
-    if unreadable > max(readable, 1):
-        problems.append(
-            f"The model takes {feature.name!r} as a number, but {unreadable:,} of its "
-            f"{unreadable + readable:,} values are other text. Save them as plain numbers, in the "
-            "unit that the model was fitted on."
-        )
-    elif not readable:
-        yield from _empty_warning(sources, feature)
-    elif _is_crowded(np.unique(np.concatenate(samples)), feature):
-        yield (
-            f"Nearly all values of {feature.name!r} fall in one of the model's "
-            f"{len(feature.cuts) + 1:,} bins, whose cuts run from {feature.cuts[0]:g} to "
-            f"{feature.cuts[-1]:g}. CHECK THE UNIT of this column."
-        )
+def _commonest(texts: pl.Series) -> dict[str, int]:
+    return dict(texts.alias("text").value_counts(sort=True).head(MOST_COUNTED_KEYS).iter_rows())
+
+
+def _examples(counts: Counter[str]) -> str:
+    common = sorted(key for key, people in counts.items() if people >= COMMON)
+    return f", such as {listed(common, 4)}" if common else ""
+
+
+def _advice(words: Counter[str], sources: Sequence[Source]) -> str:
+    if not sources[0].staged:
+        return "Save them as plain numbers, or as null. (csv.missing applies to CSV only.)"
+    if all(word.strip().endswith("%") for word in words):
+        return 'Set csv.percent to "points" if the model took 13.5% as 13.5, or to "fraction".'
+    return (
+        "List the words that mean no value in csv.missing. For a percent sign set csv.percent, and "
+        "for a decimal comma csv.decimal."
+    )
 
 
 def _is_crowded(distinct: np.ndarray, feature: Feature) -> bool:
@@ -72,26 +140,45 @@ def _empty_warning(sources: Sequence[Source], feature: Feature) -> Iterator[str]
 
 def _level_warnings(sources: Sequence[Source], feature: Feature) -> Iterator[str]:
     levels, unknown, total, present = feature.levels or (), Counter[str](), 0, 0
+    has_blanks = False
     for column, source in chunks(sources, feature.name):
-        keys = values.read_levels(column, levels, source.is_untyped(feature.name)).drop_nulls()
+        keys = values.read_levels(column, levels, source.dialect(feature.name)).drop_nulls()
+        has_blanks |= len(keys) < len(column)
         strange = keys.filter(~keys.is_in(list(levels)))
-        unknown.update(dict(strange.value_counts(sort=True).head(MOST_COUNTED_KEYS).iter_rows()))
+        unknown.update(_commonest(strange))
         total, present = total + len(strange), present + len(keys)
     if not present:
         yield from _empty_warning(sources, feature)
+    if sources[0].staged:
+        yield from _ambiguous_words(sources[0], feature, has_blanks)
     if not total:
         return
     loose = by_loose_key(levels)
     count = f"{total:,} of {present:,} values of {feature.name!r} are unknown to the model"
-    common = sorted(key for key, people in unknown.items() if people >= COMMON)
-    examples = f", such as {listed(common, 4)}" if common else ""
     if 2 * total > present:
         advice = "MOST VALUES ARE UNKNOWN, which is usually a spelling mismatch"
     elif any(loose_key(key) in loose for key in unknown):
         advice = "Some differ from a known level only in case, spacing or the form of a number"
     else:
         advice = "They are scored as the model scores an unknown level"
-    yield f"{count}{examples}. {advice}. The model knows {listed(levels)}."
+    key = (
+        " If a word meant no value at fitting, list it in csv.missing." if sources[0].staged else ""
+    )
+    yield f"{count}{_examples(unknown)}. {advice}. The model knows {listed(levels)}.{key}"
+
+
+def _ambiguous_words(source: Source, feature: Feature, has_blanks: bool) -> Iterator[str]:
+    levels = feature.levels or ()
+    if has_blanks and "" in levels:
+        yield (
+            f"The model knows the empty text as a level of {feature.name!r}, and CSV can't tell it "
+            "from no value. Blank cells were read as missing. Use Parquet to keep the two apart."
+        )
+    if both := [x for x in levels if x and folded(x) in map(folded, source.missing)]:
+        yield (
+            f"csv.missing lists {listed(both)}, which the model knows as a level of "
+            f"{feature.name!r}. In that column it was read as the level."
+        )
 
 
 def id_warnings(sources: Sequence[Source], name: str) -> Iterator[str]:

@@ -1,6 +1,8 @@
 """From a column of any type to numbers, or to the keys of levels."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -9,13 +11,49 @@ import polars as pl
 from recourse_engine.model.levels import by_loose_key, folded, level_key, loose_key
 from recourse_engine.policy.reference import Storage
 
-MISSING_WORDS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\\n")
+MISSING_WORDS = ("", "na", "n/a", "#n/a", "nan", "null", "<na>", "\\n")
+MISSING_NUMBER = "none"
+"""It is often a level, so it means "missing" only in a column of numbers."""
+TOO_LARGE = "is absurdly large"
 TEXT_TYPES = (pl.String, pl.Categorical, pl.Enum, pl.Binary)
+
+
+class Dialect(NamedTuple):
+    """How a file without types writes its values."""
+
+    decimal: str = "."
+    missing: tuple[str, ...] = ()
+    """The folded words that mean no value."""
+    percent: str | None = None
 
 
 class Numbers(NamedTuple):
     values: np.ndarray
     unreadable: np.ndarray
+
+
+@dataclass(frozen=True)
+class Readable:
+    """The numbers of one column that a row may have, and still be audited."""
+
+    largest: float = math.inf
+    codes: tuple[float, ...] = ()
+    """Declared, so they may be of any size."""
+    is_lever: bool = False
+    is_needed: bool = False
+
+
+def faults_of(name: str, numbers: Numbers, readable: Readable) -> Iterator[tuple[str, np.ndarray]]:
+    """Each cause that makes a row invalid, and which rows have it."""
+    yield f"{name} is not a number", numbers.unreadable
+    if readable.largest < math.inf:
+        large = np.abs(numbers.values) > readable.largest
+        with np.errstate(over="ignore"):  # a float32 column holds a code only roughly
+            codes = np.array(readable.codes, np.float32)
+            large[large] = ~np.isin(numbers.values[large].astype(np.float32), codes)
+        yield f"{name} {TOO_LARGE}", large & (np.isfinite(numbers.values) | readable.is_needed)
+    if readable.is_needed:
+        yield f"{name} is missing", np.isnan(numbers.values) & ~numbers.unreadable
 
 
 def is_text_type(kind: pl.DataType) -> bool:
@@ -26,8 +64,8 @@ def is_readable_type(kind: pl.DataType) -> bool:
     return kind.is_numeric() or is_text_type(kind) or kind in (pl.Boolean, pl.Null)
 
 
-def read_numbers(column: pl.Series, decimal: str | None = None) -> Numbers:
-    """`decimal` is the mark of a file without types. Typed text is read as the EBM reads it."""
+def read_numbers(column: pl.Series, dialect: Dialect | None = None) -> Numbers:
+    """With no dialect, the file has types. Typed text is read as the EBM reads it."""
     column = column.alias("value")
     if column.dtype.is_decimal():
         column = column.cast(pl.String)  # a direct cast can miss the nearest float
@@ -35,12 +73,22 @@ def read_numbers(column: pl.Series, decimal: str | None = None) -> Numbers:
         return Numbers(column.cast(pl.Float64).to_numpy(), np.zeros(len(column), bool))
     text = column.cast(pl.String).str.strip_chars()
     is_missing = text.is_null()
-    if decimal is not None:
+    if dialect is not None:
         text = text.str.normalize("NFKC").str.to_lowercase()
-        is_missing |= text.is_in(MISSING_WORDS).fill_null(True)
-        text = _plain_numbers(text, decimal)
+        is_missing |= text.is_in(["", MISSING_NUMBER, *dialect.missing]).fill_null(True)
+        text = _without_percent(text.set(is_missing, None), dialect)
     numbers = text.cast(pl.Float64, strict=False)
     return Numbers(numbers.to_numpy(), (numbers.is_null() & ~is_missing).to_numpy())
+
+
+def _without_percent(text: pl.Series, dialect: Dialect) -> pl.Series:
+    if dialect.percent is None:
+        return _plain_numbers(text, dialect.decimal)
+    plain = _plain_numbers(text.str.strip_suffix("%").str.strip_chars(), dialect.decimal)
+    if dialect.percent == "points":
+        return plain
+    # As an exponent, since 13.7 / 100 in floats is not the float nearest 0.137.
+    return (plain + "e-2").zip_with(text.str.ends_with("%").fill_null(False), plain)
 
 
 def _plain_numbers(text: pl.Series, decimal: str) -> pl.Series:
@@ -53,7 +101,9 @@ def _plain_numbers(text: pl.Series, decimal: str) -> pl.Series:
     return text if decimal == "." else text.str.replace_many([",", "."], [".", "?"])
 
 
-def read_levels(column: pl.Series, known: Sequence[str] = (), untyped: bool = False) -> pl.Series:
+def read_levels(
+    column: pl.Series, known: Sequence[str] = (), dialect: Dialect | None = None
+) -> pl.Series:
     """Each value's key as the EBM would form it, or null for a missing value.
 
     Text from a file without types takes the known level that it is another spelling of.
@@ -63,12 +113,14 @@ def read_levels(column: pl.Series, known: Sequence[str] = (), untyped: bool = Fa
         column = column.cast(pl.Float64).fill_nan(None)
     elif column.dtype == pl.Boolean:
         return column.cast(pl.UInt8).cast(pl.String)
-    elif not untyped and not column.dtype.is_decimal():
+    elif isinstance(column.dtype, pl.Duration):
+        return column.dt.to_string("polars")
+    elif dialect is None and not column.dtype.is_decimal():
         return column.cast(pl.String)
     distinct = column.drop_nulls().unique()
-    if column.dtype == pl.String:
-        exact, loose = set(known), by_loose_key(known)
-        keys = [text if text in exact else _respelt(text, loose) for text in distinct]
+    if dialect is not None and column.dtype == pl.String:
+        exact, loose = set(known) - {""}, by_loose_key(known)
+        keys = [text if text in exact else _respelt(text, loose, dialect) for text in distinct]
     else:
         keys = [str(value) if str(value) in known else level_key(value) for value in distinct]
     return column.replace_strict(
@@ -76,11 +128,12 @@ def read_levels(column: pl.Series, known: Sequence[str] = (), untyped: bool = Fa
     )
 
 
-def _respelt(text: str, loose: dict[str, str | None]) -> str | None:
+def _respelt(text: str, loose: dict[str, str | None], dialect: Dialect) -> str | None:
+    if not folded(text):
+        return None
     if level := loose.get(loose_key(text)):
         return level
-    # "None" is often a level. It means "missing" only in a column of numbers.
-    return None if folded(text) in MISSING_WORDS and folded(text) != "none" else text.strip()
+    return None if folded(text) in dialect.missing else text.strip()
 
 
 def level_codes(keys: pl.Series, levels: Sequence[str]) -> np.ndarray:

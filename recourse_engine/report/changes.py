@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from math import isclose
 
 from recourse_engine.analysis.comparison import Line
 from recourse_engine.analysis.groups import OVERALL, Group
@@ -25,15 +26,12 @@ def cost_warning(old: Policy, new: Policy) -> Iterator[Paragraph]:
     for rule in new.rules:
         was = before.get(rule.feature, rule)
         if was.kind == "number" and rule.kind == "number":
-            same = (was.rate, was.flat_cost, was.percentiles) == (
-                rule.rate,
-                rule.flat_cost,
-                rule.percentiles,
-            )
+            same = was.percentiles == rule.percentiles
+            same &= isclose(was.rate, rule.rate) and isclose(was.flat_cost, rule.flat_cost)
         elif was.kind == "level" and rule.kind == "level":
             shared = was.costs.keys() & rule.costs.keys() if rule.step_cost is None else ()
-            same = (was.weight, was.step_cost) == (rule.weight, rule.step_cost)
-            same = same and all(was.costs[level] == rule.costs[level] for level in shared)
+            same = isclose(was.weight, rule.weight) and was.step_cost == rule.step_cost
+            same = same and all(isclose(was.costs[level], rule.costs[level]) for level in shared)
         else:
             same = False
         repriced += [] if same else [rule.feature]

@@ -1,6 +1,6 @@
 """Takes small counts out of a summary, so that the reports never see them.
 
-A count is small if it is above 0 and below the setting. It is hidden in one of four layers, with
+A count is small if it is above 0 and below the setting. It is hidden in one of five layers, with
 every figure that would give it away. Further groups are hidden in the same layer until no
 subtraction from a total leads back to it.
 """
@@ -22,6 +22,10 @@ WHOLE_GROUP = ("people", "refused", "plan_found")
 UNREAD = ("invalid",)
 APPROVALS = ("approved",)
 RECOURSE = ("no_recourse", "undecided", "plan_unproven")
+MOVERS = "movers of "
+SIZES = ("move", "cost", "rise", "usual_level")
+"""How these columns start. Times the people and the scale, a mean cost is a sum of moves."""
+RARE_FEATURES = "(features that few people change)"
 
 
 class Hidden(NamedTuple):
@@ -29,6 +33,10 @@ class Hidden(NamedTuple):
     unread: set[Group]
     approvals: set[Group]
     recourse: set[Group]
+    moves: set[Group]
+    """Too few of their people move some feature, so no feature's sizes are shown for them."""
+    rare_features: set[str]
+    """Too few people move them at all, so their sizes are shown for no group."""
 
 
 class Disclosed(NamedTuple):
@@ -42,11 +50,12 @@ class Disclosed(NamedTuple):
 
 
 def disclose(summary: Summary, hide_below: int) -> Disclosed:
-    layer = _Layer(summary, hide_below)
+    rare, movers = _movers(summary, hide_below)
+    layer = _Layer(summary, hide_below, movers)
     whole = layer.hidden(WHOLE_GROUP, set())
-    hidden = Hidden(
-        whole, *(layer.hidden(counts, whole) for counts in (UNREAD, APPROVALS, RECOURSE))
-    )
+    unread, approvals, recourse = (layer.hidden(c, whole) for c in (UNREAD, APPROVALS, RECOURSE))
+    moves = layer.hidden(tuple(dict.fromkeys(name for _, name in movers)), whole)
+    hidden = Hidden(whole, unread, approvals, recourse, moves, rare)
     if any(layer.is_small(OVERALL, name) for name in WHOLE_GROUP):
         hidden.groups.update(map(group_of, summary.tables["groups"].iter_rows(named=True)))
     tables = {name: _shown(name, summary, hidden, hide_below) for name in summary.tables}
@@ -61,11 +70,31 @@ def disclose(summary: Summary, hide_below: int) -> Disclosed:
     return Disclosed(shown, fewer, summary.findings, veiled_lines, any(hidden))
 
 
+def _movers(summary: Summary, hide_below: int) -> tuple[set[str], dict[tuple[Group, str], float]]:
+    """The rare features, and how many of each group move each other one, or else a rare one.
+
+    The features' costs add up to the mean cost, so the rare ones include one that isn't.
+    """
+    lines = summary.tables["features"].iter_rows(named=True)
+    counts = {(group_of(x), x["feature"]): round(x["changed"] * x["people"], 6) for x in lines}
+    overall = sorted((n, name) for (group, name), n in counts.items() if group == OVERALL and n)
+    few = sum(count < hide_below for count, _ in overall)
+    rare = {name for _, name in overall[: few + 1 if few else 0]}
+    movers: dict[tuple[Group, str], float] = {}
+    for (group, name), count in counts.items():
+        key = group, MOVERS if name in rare else MOVERS + name
+        movers[key] = max(count, movers.get(key, 0))
+    return rare, movers
+
+
 class _Layer(NamedTuple):
     summary: Summary
     hide_below: int
+    movers: dict[tuple[Group, str], float]
 
     def size(self, group: Group, name: str) -> float:
+        if name.startswith(MOVERS):
+            return self.movers.get((group, name), 0.0)
         return float(self.summary.figures[group, name]["value"])
 
     def is_small(self, group: Group, name: str) -> bool:
@@ -76,9 +105,10 @@ class _Layer(NamedTuple):
         for split in self.summary.attributes:  # single attributes come before intersections
             self._hide_cells_of_hidden_totals(hidden, split)
             for name in counts:
-                network = Network(self._counts(split, name, already))
-                for group in map(partial(Group, split["attribute"]), split["groups"]):
-                    if self.is_small(group, name):
+                groups = map(partial(Group, split["attribute"]), split["groups"])
+                if small := [group for group in groups if self.is_small(group, name)]:
+                    network = Network(self._counts(split, name, already))
+                    for group in small:
                         network.cover(group, self.hide_below, hidden)
         for split in self.summary.attributes:  # a cover may have hidden more totals
             self._hide_cells_of_hidden_totals(hidden, split)
@@ -125,11 +155,13 @@ def _shown(name: str, summary: Summary, hidden: Hidden, hide_below: int) -> pl.D
     shown = pl.DataFrame([line for line in lines if line], table.schema)
     if name == "obstacles":
         return shown.filter(pl.col("people") >= hide_below)
-    if name != "features":
+    if name != "reasons" or not hidden.rare_features:
         return shown
-    enough = (pl.col("changed") * pl.col("people")).round() >= hide_below
-    moves = ("move", "move_low", "move_high", "usual_level")
-    return shown.with_columns(pl.when(enough).then(pl.col(column)) for column in moves)
+    is_rare = (pl.col("split") == "cost") & pl.col("part").is_in(hidden.rare_features)
+    keys = "attribute", "group", "reference", "split"
+    together = shown.filter(is_rare).group_by(keys, maintain_order=True).agg(pl.sum("difference"))
+    together = together.with_columns(part=pl.lit(RARE_FEATURES))
+    return pl.concat([shown.filter(~is_rare), together], how="diagonal")
 
 
 def _line(table: str, line: Line, summary: Summary, hidden: Hidden) -> Line | None:
@@ -140,6 +172,12 @@ def _line(table: str, line: Line, summary: Summary, hidden: Hidden) -> Line | No
         return line  # the overall counts say nothing about any group
     if involved & hidden.groups:
         return None
+    if involved & hidden.moves and line.get("split") == "cost":
+        return None
+    if table != "obstacles" and (
+        group in hidden.moves or line.get("feature") in hidden.rare_features
+    ):
+        line = line | {key: None for key in line if key.startswith(SIZES)}
     if metric is None:
         return None if line.get("split") != "distance" and involved & hidden.recourse else line
     among = summary.metrics[metric]["among"] if metric in summary.metrics else None

@@ -23,7 +23,8 @@ def features_section(summary: Summary, context: Context) -> Iterator[Block]:
     yield bar_chart(
         "How often each feature changes, and its share of all cost",
         f"Left: the share of the {lines[0]['people']:,} cheapest plans that change the feature. "
-        "Right: its share of their total cost. Lines are 95% intervals.",
+        "Right: its share of their total cost, unless that would give away the moves of very few "
+        "people. Lines are 95% intervals.",
         [(context.names.feature(line["feature"]), line) for line in lines],
         [("Plans that change it", "changed", True), ("Share of cost", "cost_share", True)],
     )

@@ -15,6 +15,7 @@ from recourse_engine.report.document import Block, Bullets, Heading, Paragraph, 
 LEADING_METRICS = ("recourse_rate", "mean_cost", "approval_rate", "median_cost")
 GROUPS_IN_SENTENCES, SENTENCES_A_GROUP, SENTENCES_AN_INTERSECTION = 12, 3, 1
 MOST_VEILED = 12
+UNEVEN = 0.01
 AMONG = {"people": "people", "refused": "refused people", "plan_found": "people with a plan"}
 VERDICTS = {
     "flagged": "finding",
@@ -145,6 +146,30 @@ def overview(summary: Summary, margin: float) -> list[str]:
     return sentences
 
 
+def left_out(summary: Summary) -> Iterator[str]:
+    """For each attribute, the group that has most of its people in no figure, if it stands out."""
+    for name, among, what in (
+        ("invalid", "people", "can't be read"),
+        ("undecided", "refused", "are undecided"),
+    ):
+        overall = summary.counts[name] / max(summary.counts[among], 1)
+        for split in (split for split in summary.attributes if len(split["parts"]) == 1):
+            groups = (Group(split["attribute"], label) for label in split["groups"])
+            shares = {
+                group: summary.figures[group, name]["value"] / total
+                for group in groups
+                if (group, name) in summary.figures
+                and (total := summary.figures.get((group, among), {}).get("value"))
+            }
+            worst = max(shares, key=shares.__getitem__, default=None)
+            if worst and shares[worst] > overall + UNEVEN:
+                yield (
+                    f"In {words.group_name(worst)}, {words.percent(shares[worst])} of the "
+                    f"{AMONG[among]} {what}, against {words.percent(overall)} overall. Leaving "
+                    "them out can make or hide a gap."
+                )
+
+
 def _by(margin: float) -> str:
     return f" by a margin of {margin:g}" if margin else ""
 
@@ -153,7 +178,10 @@ def findings_section(disclosed: Disclosed, context: Context) -> Iterator[Block]:
     summary = disclosed.summary
     yield Heading("Findings")
     yield Paragraph(" ".join(overview(summary, context.policy.margin)))
-    yield from (Paragraph(words.capital(warning), "warning") for warning in context.warnings)
+    yield from (
+        Paragraph(words.capital(warning), "warning")
+        for warning in [*context.warnings, *left_out(summary)]
+    )
     yield Paragraph(_tally_of_verdicts(disclosed))
     if read := [
         s["attribute"] for s in summary.attributes if s["attribute"] in context.model.inputs

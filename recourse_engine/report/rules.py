@@ -31,6 +31,13 @@ def rules_section(context: Context) -> Iterator[Block]:
         f"A plan costs the sum of its changes. {MEASURES[policy.measure]} The same costs apply to "
         "everyone. They are the auditor's assumption, not a measure of effort or money."
     )
+    if "Reference data" not in context.files:
+        yield Paragraph(
+            "The audit names no reference data, so the audited people stand in for it. Costs, and "
+            "any step that the auditor didn't set, therefore depend on who else was audited. They "
+            "can't be compared with those of another audit.",
+            "note",
+        )
     rows = [
         [
             f"{names.feature(rule.feature)}\n{names.of(rule.feature).description or ''}".strip(),
@@ -113,6 +120,8 @@ def _number_moves(rule: NumberRule, names: words.Names) -> Iterator[str]:
             yield f"{word} by at most {amount}"
     if rule.special:
         yield f"never to or from the code {words.joined(map(words.exact, rule.special), 'or')}"
+    if (rule.low_by_code, rule.high_by_code) != (None, None):
+        yield "nor beyond the last amount, to a value that the model scores as a code"
 
 
 def _level_moves(rule: LevelRule, names: words.Names) -> Iterator[str]:

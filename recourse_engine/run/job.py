@@ -1,13 +1,16 @@
 """One attempt at a run: claim the folder, keep what is done, do the rest, and finish."""
 
-import json
+import shutil
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
+
+from pydantic import ValidationError
 
 from recourse_engine.errors import InputError, RunError, safe_message
 from recourse_engine.run.prepare import Request, now, prepare
@@ -15,8 +18,10 @@ from recourse_engine.store.folder import (
     MANIFEST,
     MODEL_COPY,
     WORK,
-    claimed,
+    locked,
     new_dated_folder,
+    require_folder,
+    require_usable,
     write_whole,
 )
 from recourse_engine.store.manifest import Manifest
@@ -25,6 +30,7 @@ from recourse_engine.store.stored_run import StoredRun
 if TYPE_CHECKING:
     from recourse_engine.run.stages import Receipt, Task
 
+REPORTS = Path("reports")
 SOLVING, ASKING, WRITING = STEPS = ("Solving", "Asking what if", "Writing the report")
 
 FanOut = Callable[[list["Task"]], Iterable[object]]
@@ -42,40 +48,68 @@ class Progress:
 
 
 @contextmanager
-def open_job(
-    request: Request, out: str | PathLike[str] | None, reports: Path = Path("reports")
-) -> Iterator["Job"]:
-    """Raises InputError, before any solving, for faulty input or a folder that can't be used."""
-    folder = (Path(out) if out else new_dated_folder(reports)).absolute()
-    with claimed(folder, is_new=not out):
-        manifest, model = prepare(request, folder / WORK)
-        if (folder / MANIFEST).exists():
-            yield Job(_same_run(StoredRun.finished(folder), manifest), request.workers)
-            return
-        if (folder / WORK / MANIFEST).exists():
-            earlier = _same_run(StoredRun.unfinished(folder), manifest).manifest
-            manifest = manifest.model_copy(
-                update={"started": earlier.started, "partition_rows": earlier.partition_rows}
-            )
-        write_whole(folder, f"{WORK}/{MANIFEST}", manifest.dump())
-        write_whole(folder, MODEL_COPY, model)
-        try:
-            yield Job(StoredRun(folder, manifest), request.workers)
-        except KeyboardInterrupt as stop:
-            stop.add_note(_how_to_resume(folder))
-            raise
-        except RunError as error:
-            raise RunError(f"{error} {_how_to_resume(folder)}") from None
-        except OSError as error:
-            raise RunError(f"{safe_message(error, 'The run')} {_how_to_resume(folder)}") from None
+def open_job(request: Request, out: str | PathLike[str] | None) -> Iterator["Job"]:
+    """Raises InputError for faulty input or a folder that can't be used, and has then written
+    nothing there."""
+    require_usable(Path(out)) if out else require_folder(REPORTS)
+    with ExitStack() as stack:
+        with TemporaryDirectory() as scratch:
+            manifest, model = prepare(request, Path(scratch))
+            folder = (Path(out) if out else new_dated_folder(REPORTS)).absolute()
+            run = _earlier_run(folder, manifest)
+            if run is None or not run.manifest.finished:
+                folder.mkdir(parents=True, exist_ok=True)
+                stack.enter_context(locked(folder))
+                run = _start(folder, manifest, model)
+        with _saying_how_to_resume(folder):
+            yield Job(run, request.workers)
 
 
-def _how_to_resume(folder: Path) -> str:
-    return f"Finished partitions are kept. To resume, repeat the command with --out {folder}"
+def _earlier_run(folder: Path, manifest: Manifest) -> StoredRun | None:
+    require_usable(folder)
+    if (folder / MANIFEST).exists():
+        return _same_run(StoredRun.finished(folder), manifest)
+    if (folder / WORK / MANIFEST).exists():
+        return _same_run(StoredRun.unfinished(folder), manifest)
+    return None
+
+
+def _start(folder: Path, manifest: Manifest, model: bytes) -> StoredRun:
+    """Looks again, under the lock. The manifest goes first: it marks the folder as ours."""
+    if earlier := _earlier_run(folder, manifest):
+        if earlier.manifest.finished:
+            return earlier
+        kept = {key: getattr(earlier.manifest, key) for key in ("started", "partition_rows")}
+        manifest = manifest.model_copy(update=kept)
+    staged = [Path(source.staged) for source in manifest.inputs.data if source.staged]
+    data = [
+        replace(source, staged=source.staged and str(folder / WORK / Path(source.staged).name))
+        for source in manifest.inputs.data
+    ]
+    inputs = manifest.inputs.model_copy(update={"data": data})
+    manifest = manifest.model_copy(update={"inputs": inputs})
+    write_whole(folder, f"{WORK}/{MANIFEST}", manifest.dump())
+    write_whole(folder, MODEL_COPY, model)
+    for path in staged:
+        shutil.move(path, folder / WORK / path.name)
+    return StoredRun(folder, manifest)
+
+
+@contextmanager
+def _saying_how_to_resume(folder: Path) -> Iterator[None]:
+    how = f"Finished partitions are kept. To resume, repeat the command with --out {folder}"
+    try:
+        yield
+    except KeyboardInterrupt as stop:
+        stop.add_note(how)
+        raise
+    except (RunError, OSError) as error:
+        raise RunError(f"{safe_message(error, 'The run')} {how}") from None
 
 
 def _same_run(earlier: StoredRun, manifest: Manifest) -> StoredRun:
-    before, after = earlier.manifest.identity(), manifest.identity()
+    solved_only = not earlier.manifest.finished
+    before, after = earlier.manifest.identity(solved_only), manifest.identity(solved_only)
     if changed := [name for name in after if before.get(name) != after[name]]:
         raise InputError(
             f"{earlier.folder} holds a run of other inputs: {', '.join(changed)} changed. "
@@ -124,7 +158,8 @@ class Job:
             "what_if_cpu_seconds": sum(receipt.cpu_seconds for receipt in asked),
             "outputs": outputs,
         }
-        self.run = publish(StoredRun(self.run.folder, self.run.manifest.model_copy(update=totals)))
+        run = StoredRun(self.run.folder, self.run.manifest.model_copy(update=totals))
+        self.run = publish(run, progress.note)
         progress.step(WRITING, 1, 1)
 
     def _run_stage(
@@ -149,16 +184,15 @@ class Job:
             progress.step(words, count, len(partitions))
 
     def _receipts(self, stage: str) -> dict[int, "Receipt"]:
-        from recourse_engine.run.stages import Receipt, receipt_name
+        from recourse_engine.run.stages import RECEIPT, receipt_name
 
-        paths = {
-            at: self.run.folder / receipt_name(stage, at) for at in self.run.manifest.partitions
-        }
-        return {
-            at: Receipt(*json.loads(path.read_bytes()))
-            for at, path in paths.items()
-            if path.exists()
-        }
+        receipts = {}
+        for at in self.run.manifest.partitions:
+            # A partition with a damaged receipt is solved again, like one with none.
+            with suppress(FileNotFoundError, ValidationError):
+                content = (self.run.folder / receipt_name(stage, at)).read_bytes()
+                receipts[at] = RECEIPT.validate_json(content)
+        return receipts
 
 
 def run_direct(job: Job, progress: Progress) -> None:

@@ -66,13 +66,15 @@ def _read_slice(run: StoredRun, source: Source, start: int, rows: range) -> tupl
     for name, feature in run.model.inputs.items():
         if feature.levels is not None:
             people[names[name]] = values.read_levels(
-                columns[name], feature.levels, source.is_untyped(name)
+                columns[name], feature.levels, source.dialect(name)
             )
             continue
         numbers = source_numbers(columns[name], source, name)
         people[names[name]] = pl.Series(numbers.values, nan_to_null=True)
-        if numbers.unreadable.any():
-            problem = problem.scatter(np.flatnonzero(numbers.unreadable), f"{name} is not a number")
+        readable = manifest.readable.get(name, values.Readable())
+        for cause, is_invalid in values.faults_of(name, numbers, readable):
+            if is_invalid.any():
+                problem = problem.scatter(np.flatnonzero(is_invalid), cause)
     about = {"row": row, "problem": problem}
     if (name_of_id := manifest.settings.id) is not None:
         ids = read_ids(columns[name_of_id], source, name_of_id)

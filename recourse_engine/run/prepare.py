@@ -4,8 +4,8 @@ import hashlib
 import os
 import platform
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,13 +14,17 @@ from typing import Any, get_args
 from recourse_engine.audit_file import policies
 from recourse_engine.audit_file.reading import Location, read_audit_file
 from recourse_engine.audit_file.sections import AuditFile, SolverName
+from recourse_engine.build import source_digest
 from recourse_engine.errors import InputError, Problems
 from recourse_engine.model.additive import Model
 from recourse_engine.model.decision import Decision
-from recourse_engine.model.load import json_of_file, json_of_fitted, parse_model
+from recourse_engine.model.load import json_of_fitted, parse_model, read_model_file
+from recourse_engine.policy.level_rule import order_warnings
 from recourse_engine.policy.policy import Policy
 from recourse_engine.population import attributes, dataset, survey
 from recourse_engine.population.sources import DATE, Source, locate
+from recourse_engine.population.values import Readable
+from recourse_engine.solve.route import route_of
 from recourse_engine.store.manifest import Inputs, Manifest
 from recourse_engine.store.row_tables import stored_names
 
@@ -38,6 +42,8 @@ class Request:
     solver: SolverName | None = None
     model: Any = None
     workers: int | None = None
+    day: date = field(default_factory=date.today)
+    """What `{date}` stands for."""
 
 
 def make_request(audit: Any, data: Any, solver: Any, model: Any, workers: int | None) -> Request:
@@ -64,6 +70,8 @@ class _Checked:
     warnings: list[str] = field(default_factory=list)
     places: dict[Any, Path] = field(default_factory=dict)
     content: bytes = b""
+    model_file_sha256: str = ""
+    readable: dict[str, Readable] = field(default_factory=dict)
     model: Model | None = None
     decision: Decision | None = None
     data: list[Source] = field(default_factory=list)
@@ -90,7 +98,9 @@ def prepare(request: Request, scratch: Path) -> tuple[Manifest, bytes]:
     problems.extend(attributes.setting_problems(audit.groups, audit.id))
     specs = []
     if checked.data:
-        specs = attributes.find_attributes(checked.data, audit.groups, problems, checked.warnings)
+        specs = attributes.find_attributes(
+            checked.data, checked.audit, checked.model, problems, checked.warnings
+        )
     problems.raise_any()
     return _manifest(checked, specs), checked.content
 
@@ -117,18 +127,25 @@ def _places(request: Request, audit: AuditFile) -> dict[str, Path]:
         "data": audit.data,
         "reference": audit.reference,
     }
-    places = {key: locate(request.audit.parent, path) for key, path in written.items() if path}
-    return places | ({"data": locate(Path.cwd(), str(request.data))} if request.data else {})
+    places = {
+        key: locate(request.audit.parent, path, request.day)
+        for key, path in written.items()
+        if path
+    }
+    return places | (
+        {"data": locate(Path.cwd(), str(request.data), request.day)} if request.data else {}
+    )
 
 
 def _read_model(checked: _Checked, fitted: Any, faulty: set[Location]) -> None:
     if fitted is not None:
         checked.content = json_of_fitted(fitted)
     elif "model" in checked.places:
-        checked.content = json_of_file(checked.places["model"], checked.audit.trust_pickle)
+        read = read_model_file(checked.places["model"], checked.audit.trust_pickle)
+        checked.content, checked.model_file_sha256 = read
     else:
         return
-    model = checked.model = parse_model(checked.content)
+    model = checked.model = parse_model(checked.content).with_offset(checked.audit.offset)
     audit = checked.audit = policies.with_model_defaults(checked.audit, model)
     if not any(place[0] == "decision" for place in faulty):
         with checked.problems.collect():
@@ -137,6 +154,22 @@ def _read_model(checked: _Checked, fitted: Any, faulty: set[Location]) -> None:
     for name, settings in audit.features.items():
         if name in model.index and name not in model.inputs and not settings.is_fixed:
             checked.warnings.append(f"No term of the model uses {name!r}, so no plan changes it.")
+    for name, settings in policies.levers(audit):
+        if name in model.inputs and model.feature(name).ordered:
+            checked.warnings += order_warnings(model.feature(name), settings)
+    checked.readable = _readable(audit, model)
+
+
+def _readable(audit: AuditFile, model: Model) -> dict[str, Readable]:
+    """A fixed feature is scored rightly at any size. Only a lever's size reaches a cost."""
+    readable = {}
+    for name, settings in policies.levers(audit):
+        if name in model.inputs and model.feature(name).levels is None:
+            codes = tuple(settings.special or ())
+            readable[name] = Readable(model.feature(name).absurd_size, codes, is_lever=True)
+    if audit.offset is not None:
+        readable[audit.offset] = Readable(model.largest_offset, is_needed=True)
+    return readable
 
 
 def _open_data(checked: _Checked, scratch: Path) -> None:
@@ -150,12 +183,12 @@ def _open_data(checked: _Checked, scratch: Path) -> None:
     if not columns:
         return
     data = checked.data = dataset.open_sources(
-        checked.places["data"], "data", columns, numeric, audit.csv.decimal, scratch, warnings
+        checked.places["data"], "data", columns, numeric, audit.csv, scratch, warnings
     )
-    if not any(source.rows for source in data):
-        warnings.append("The data has no rows.")
-    readable = dataset.check_features(data, features, problems)
-    warnings += survey.survey_features(data, readable, problems)
+    found = survey.Survey(data, problems, warnings)
+    found.read(dataset.check_features(data, features, problems), checked.readable)
+    if not problems:
+        found.require_mostly_valid(audit.population.max_invalid)
     if audit.id and dataset.has_column(data, audit.id, "the id", problems) and not problems:
         warnings += survey.id_warnings(data, audit.id)
 
@@ -164,10 +197,7 @@ def _open_reference(checked: _Checked, scratch: Path) -> None:
     if "reference" not in checked.places or checked.model is None:
         return
     audit, problems = checked.audit, checked.problems
-    listed = [audit.features, *(scenario.features for scenario in audit.scenarios.values())]
-    changing = {
-        name for rules in listed for name, settings in rules.items() if not settings.is_fixed
-    }
+    changing = dict(policies.levers(audit))
     features = [feature for name, feature in checked.model.inputs.items() if name in changing]
     numeric = [feature.name for feature in features if feature.levels is None]
     sources = checked.reference = dataset.open_sources(
@@ -175,23 +205,22 @@ def _open_reference(checked: _Checked, scratch: Path) -> None:
         "reference",
         checked.model.inputs,
         numeric,
-        audit.csv.decimal,
+        audit.csv,
         scratch,
         checked.warnings,
     )
     if not any(source.rows for source in sources):
         raise InputError("The reference data has no rows, so it gives no scales.")
-    readable = dataset.check_features(sources, features, problems)
-    found = survey.survey_features(sources, readable, problems)
-    checked.warnings += [f"In the reference data, {warning}" for warning in found]
+    found = survey.Survey(sources, problems)
+    found.read(dataset.check_features(sources, features, problems), checked.readable)
+    checked.warnings += [f"In the reference data, {warning}" for warning in found.warnings]
 
 
 def _policies(checked: _Checked, model: Model) -> tuple[Policy, dict[str, Policy]]:
     audit = checked.audit
     reference = dataset.reference_of(checked.reference or checked.data, model.inputs, checked.data)
     policy = policies.main_rules(audit).resolve(model, reference)
-    if any(source.rows for source in checked.reference or checked.data):
-        checked.warnings += survey.idle_rule_warnings(policy, reference)
+    checked.warnings += survey.idle_rule_warnings(policy, reference)
     if not policy.rules:
         checked.warnings.append("No feature may change, so no refused person has recourse.")
     scenarios = audit.scenarios if audit.what_if.scenarios else {}
@@ -209,7 +238,7 @@ def _manifest(checked: _Checked, specs: list[attributes.AttributeSpec]) -> Manif
     usual = min(max(-(-rows // PARTITIONS_WANTED), LEAST_PARTITION_ROWS), MOST_PARTITION_ROWS)
     columns = [*model.inputs, *(column for spec in specs for column in spec.columns)]
     return Manifest(
-        versions={"python": platform.python_version()}
+        versions={"python": platform.python_version(), "build": source_digest()}
         | {name: version(name) for name in LIBRARIES},
         started=now(),
         inputs=_inputs(checked),
@@ -223,7 +252,9 @@ def _manifest(checked: _Checked, specs: list[attributes.AttributeSpec]) -> Manif
         id_type=None if audit.id is None else _id_type(checked.data, audit.id),
         rows=rows,
         partition_rows=audit.search.partition_rows or usual,
-        warnings=checked.warnings,
+        warnings=list(dict.fromkeys(checked.warnings)),
+        readable=checked.readable,
+        route=route_of(model, policy, audit.search.solver),
     )
 
 
@@ -239,12 +270,14 @@ def _inputs(checked: _Checked) -> Inputs:
     digest, place = hashlib.sha256(checked.content).hexdigest(), checked.places.get("model")
     model = Source("", "a fitted EBM", digest)
     if place is not None:
-        (model,) = dataset.hashed([replace(model, path=str(place.resolve()), name=place.name)])
+        model = Source(str(place.resolve()), place.name, checked.model_file_sha256)
+    data, reference = dataset.hashed(checked.data), dataset.hashed(checked.reference)
+    dataset.require_unchanged([*data, *reference])
     return Inputs(
         model=model,
         model_copy_sha256=digest,
-        data=dataset.hashed(checked.data),
-        reference=dataset.hashed(checked.reference),
+        data=data,
+        reference=reference,
         places={key: str(path) for key, path in checked.places.items() if key != "model"},
     )
 

@@ -1,41 +1,90 @@
 """Writes a run's summary and reports, and then its manifest."""
 
-import shutil
+from collections.abc import Callable
 from pathlib import Path
 
+from recourse_engine.analysis.settings import StatisticsSettings
 from recourse_engine.analysis.summary import Summary
 from recourse_engine.errors import InputError, listed
+from recourse_engine.population.sources import sha256_of
 from recourse_engine.report.context import Context
 from recourse_engine.run.summarising import compute_summary, run_warnings, summary_files
-from recourse_engine.store.folder import MANIFEST, MODEL_COPY, WORK, locked, write_whole
+from recourse_engine.store.folder import (
+    COMPARISON,
+    MANIFEST,
+    MODEL_COPY,
+    clear_work,
+    locked,
+    make_room,
+    set_aside,
+    write_whole,
+)
+from recourse_engine.store.manifest import FORMAT_VERSION
 from recourse_engine.store.row_tables import ROW_TABLES
 from recourse_engine.store.stored_run import StoredRun
 
 
-def publish(run: StoredRun) -> StoredRun:
-    from recourse_engine.report.render import report_files  # Matplotlib is slow to import
+def publish(run: StoredRun, tell: Callable[[str], None]) -> StoredRun:
+    from recourse_engine.report.render import PDF, report_files  # Matplotlib is slow to import
 
     summary = compute_summary(run)
     files = summary_files(run, summary) | report_files(summary, context_of(run, summary))
-    hashes = {name: write_whole(run.folder, name, content) for name, content in files.items()}
-    outputs = dict(sorted((run.manifest.outputs | hashes).items()))
-    manifest = run.manifest.model_copy(update={"outputs": outputs})
+    outputs = dict(run.manifest.outputs)
+    is_stale = PDF not in files and outputs.pop(PDF, "") != ""
+    if is_stale and (run.folder / PDF).exists():
+        tell(
+            f"A new PDF needs the extra named pdf. The old one is now {set_aside(run.folder, PDF)}."
+        )
+    return _finish(run, outputs, files, tell)
+
+
+def add_output(run: StoredRun, name: str, content: bytes) -> StoredRun:
+    """To a finished run, whose hash changes with it."""
+    with locked(run.folder):
+        return _finish(run, run.manifest.outputs, {name: content}, lambda _: None)
+
+
+def _finish(
+    run: StoredRun, outputs: dict[str, str], files: dict[str, bytes], tell: Callable[[str], None]
+) -> StoredRun:
+    ours, outputs = set(outputs.values()), dict(outputs)
+    for name, content in files.items():
+        if kept := make_room(run.folder, name, content, ours):
+            tell(f"{name} was not as the run wrote it. It is kept as {kept}.")
+        outputs[name] = write_whole(run.folder, name, content)
+    manifest = run.manifest.model_copy(update={"outputs": dict(sorted(outputs.items()))})
     write_whole(run.folder, MANIFEST, manifest.dump())
+    clear_work(run.folder)
     return StoredRun(run.folder, manifest)
 
 
-def republish(folder: Path) -> StoredRun:
-    """Refuses tables that were altered: a new report must not vouch for them."""
-    run = StoredRun.finished(folder)
+def republish(folder: Path, tell: Callable[[str], None]) -> StoredRun:
+    _unaltered(folder)  # before the lock too, whose file a refused command must not leave
     with locked(folder):
-        if altered := run.altered_with_manifest(solved_outputs(run)):
-            raise InputError(
-                f"No report was made, because {listed(altered)} changed after the run."
-            )
-        try:
-            return publish(run)
-        finally:
-            shutil.rmtree(folder / WORK, ignore_errors=True)
+        return publish(_in_todays_format(_unaltered(folder)), tell)
+
+
+def _unaltered(folder: Path) -> StoredRun:
+    """A new report must not vouch for tables that were altered."""
+    run = StoredRun.finished(folder)
+    if altered := run.altered_with_manifest(solved_outputs(run)):
+        raise InputError(f"No report was made, because {listed(altered)} changed after the run.")
+    return run
+
+
+def _in_todays_format(run: StoredRun) -> StoredRun:
+    if run.manifest.format_version == FORMAT_VERSION:
+        return run
+    settings, outputs = run.manifest.settings, dict(run.manifest.outputs)
+    statistics = StatisticsSettings(**settings.statistics.model_dump(exclude={"cost_tolerance"}))
+    if (run.folder / COMPARISON).is_file():  # format 1 doesn't list it
+        outputs[COMPARISON] = sha256_of(run.folder / COMPARISON)
+    changed = {
+        "format_version": FORMAT_VERSION,
+        "settings": settings.model_copy(update={"statistics": statistics}),
+        "outputs": outputs,
+    }
+    return StoredRun(run.folder, run.manifest.model_copy(update=changed))
 
 
 def solved_outputs(run: StoredRun) -> dict[str, str]:
@@ -69,7 +118,16 @@ def context_of(run: StoredRun, summary: Summary) -> Context:
             if sources
         },
         versions=manifest.versions,
-        solver=settings.search.solver,
+        solver=_routes(run),
         node_limit=settings.search.node_limit,
         seed=settings.seed,
     )
+
+
+def _routes(run: StoredRun) -> str:
+    main = run.route(run.manifest.policy)
+    others = [
+        f"“{name}”" for name, policy in run.manifest.scenarios.items() if run.route(policy) != main
+    ]
+    other = "search" if main == "milp" else "milp"
+    return main + (f" ({other} under {', '.join(others)})" if others else "")

@@ -7,12 +7,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import polars as pl
+from pydantic import Field, TypeAdapter
 
 from recourse_engine.analysis.outcomes import counted_as
+from recourse_engine.build import source_digest
 from recourse_engine.errors import RunError, safe_message
 from recourse_engine.policy.policy import Policy
 from recourse_engine.run import partition as layout
@@ -37,9 +39,12 @@ class Task(NamedTuple):
 class Receipt(NamedTuple):
     """Written last. A partition counts as done only if its files still match its receipt."""
 
-    files: dict[str, str]
+    files: Annotated[dict[str, str], Field(min_length=1)]
     cpu_seconds: float
     refused: int
+
+
+RECEIPT = TypeAdapter(Receipt)
 
 
 def receipt_name(stage: str, partition: int) -> str:
@@ -68,7 +73,10 @@ class _Worker:
 
 @lru_cache(maxsize=8)
 def _worker(folder: str, attempt: str, thread: int) -> _Worker:
-    return _Worker(StoredRun.unfinished(Path(folder)))
+    run = StoredRun.unfinished(Path(folder))
+    if run.manifest.versions.get("build") != source_digest():
+        raise RunError("A worker has another build of recourse-audit than the run's driver.")
+    return _Worker(run)
 
 
 def run_task(task: Task) -> None:
@@ -103,21 +111,11 @@ def _solve(worker: _Worker, task: Task) -> tuple[dict[str, pl.DataFrame], int]:
 
 
 def _what_if(worker: _Worker, task: Task) -> tuple[dict[str, pl.DataFrame], int]:
-    run, settings = worker.run, worker.run.manifest.settings
-    outcomes = run.part("outcomes", task.partition, ["row", "status"])
-    status = status_codes(outcomes)
-    chosen = counted_as("refused", status)
-    chosen &= in_sample(
-        outcomes["row"].to_numpy(), task.refused, settings.what_if.sample, settings.seed
-    )
-    people = run.part("people", task.partition).filter(chosen)
-    frames = [WHAT_IF.to_frame()]
-    for fixed, scenario, policy, asked in _questions(run, task.partition, people, status[chosen]):
+    run, frames = worker.run, [WHAT_IF.to_frame()]
+    for fixed, scenario, policy, asked in what_if_questions(run, task.partition, task.refused):
         if len(asked):
-            columns = layout.result_columns(
-                worker.solve((fixed, scenario), policy, run.people(asked))
-            )
-            frame = pl.DataFrame({"row": asked["row"], **columns})
+            solution = worker.solve((fixed, scenario), policy, run.people(asked))
+            frame = pl.DataFrame({"row": asked["row"], **layout.result_columns(solution)})
             names = {
                 "fixed_feature": pl.lit(fixed, pl.String),
                 "scenario": pl.lit(scenario, pl.String),
@@ -126,19 +124,31 @@ def _what_if(worker: _Worker, task: Task) -> tuple[dict[str, pl.DataFrame], int]
     return {"what_if": pl.concat(frames).sort("row", maintain_order=True)}, 0
 
 
-def _questions(
-    run: StoredRun, partition: int, people: pl.DataFrame, status: np.ndarray
-) -> Iterator[tuple[str | None, str | None, Policy, pl.DataFrame]]:
+class Question(NamedTuple):
     """A fixed feature or a scenario, with its policy and the people to solve under it."""
-    if run.manifest.settings.what_if.dependence:
+
+    fixed: str | None
+    scenario: str | None
+    policy: Policy
+    people: pl.DataFrame
+
+
+def what_if_questions(run: StoredRun, partition: int, refused: int) -> Iterator[Question]:
+    settings, policy = run.manifest.settings, run.manifest.policy
+    outcomes = run.part("outcomes", partition, ["row", "status"])
+    status = status_codes(outcomes)
+    chosen = in_sample(outcomes["row"].to_numpy(), refused, settings.what_if.sample, settings.seed)
+    chosen &= counted_as("refused", status)
+    people = run.part("people", partition).filter(chosen)
+    if settings.what_if.dependence:
         plans = run.part("changes", partition, ["row", "plan", "feature"]).filter(plan=0)
-        solved = people.filter(status == Status.optimal)
-        for feature in run.manifest.policy.features:
+        solved = people.filter(status[chosen] == Status.optimal)
+        for feature in policy.features:
             # A cheapest plan that doesn't use the feature is still the cheapest without it.
             users = solved["row"].is_in(plans.filter(feature=feature)["row"].implode())
-            yield feature, None, run.manifest.policy.with_fixed(feature), solved.filter(users)
-    for name, policy in run.manifest.scenarios.items():
-        yield None, name, policy, people
+            yield Question(feature, None, policy.with_fixed(feature), solved.filter(users))
+    for name, scenario in run.manifest.scenarios.items():
+        yield Question(None, name, scenario, people)
 
 
 STAGES: dict[str, Callable[[_Worker, Task], tuple[dict[str, pl.DataFrame], int]]] = {

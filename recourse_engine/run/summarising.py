@@ -36,7 +36,7 @@ def compute_summary(run: StoredRun) -> Summary:
         manifest.policy,
         manifest.decision.window(),
         settings.groups.intersect,
-        settings.groups.reference,
+        _references(run),
         settings.statistics,
     )
     outcomes = _joined(
@@ -48,6 +48,11 @@ def compute_summary(run: StoredRun) -> Summary:
     attributes = read_attributes(run)
     blocks = _blocks(run, outcomes.status, attributes)
     return summarise(study, outcomes, attributes, blocks, _what_if(run, outcomes))
+
+
+def _references(run: StoredRun) -> dict[str, str]:
+    chosen, specs = run.manifest.settings.groups.reference, run.manifest.attributes
+    return {s.name: s.label_of(chosen[s.name]) or "" for s in specs if s.name in chosen}
 
 
 def read_attributes(run: StoredRun) -> list[Attribute]:
@@ -178,6 +183,8 @@ def run_warnings(run: StoredRun, summary: Summary) -> list[str]:
         warnings.append(
             f"{counts['invalid']:,} of the rows could not be read (most often: {usual}). Such a "
             "row has the status invalid, and is in no rate or cost."
+            + " List words that mean no value in csv.missing."
+            * usual.endswith("not a number")
         )
     if unproven := counts["undecided"] + counts["plan_unproven"]:
         warnings.append(

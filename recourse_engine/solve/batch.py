@@ -22,6 +22,7 @@ ANSWER = record(
 
 class Batch(NamedTuple):
     cells: np.ndarray  # by (person, feature)
+    intercepts: np.ndarray
     starts: np.ndarray  # by (person, lever)
     earlier: np.ndarray  # by (person, plan, lever): the cells of the plans already given
 
@@ -46,7 +47,7 @@ def make_batch(
             starts["position"][:, lever] = rule.position(values)
             starts["floor"][:, lever], starts["ceiling"][:, lever] = rule.reach(values)
     earlier = np.zeros((len(people), 0, len(policy.rules)), np.uint16)
-    return Batch(cells.astype(np.uint16, order="C"), starts, earlier)
+    return Batch(cells.astype(np.uint16, order="C"), model.intercepts(people), starts, earlier)
 
 
 def blank_answers(batch: Batch) -> Answers:

@@ -1,13 +1,17 @@
 """How the kernels are compiled and cached. There is no `fastmath`: rounding decides approval."""
 
-import hashlib
+import os
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
+
+from recourse_engine.build import source_digest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -41,13 +45,31 @@ def entry(function: Function) -> Any:
     if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
         return function
     # numba notices edits to this function's file only, so the cache is named after all of them.
-    function.__qualname__ += f"_{_source_digest()}"
+    function.__qualname__ += f"_{source_digest('solve')}"
     compiled = _njit(nogil=True, **_OPTIONS)(function)
+    _copy_read_only_cache()
     with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
         compiled.enable_caching()
     return compiled
 
 
-def _source_digest() -> str:
-    files = sorted(Path(__file__).parent.rglob("*.py"))
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
+@cache
+def _copy_read_only_cache() -> TemporaryDirectory[str] | None:
+    """numba ignores a cache that it can't write to, such as one made while an image was built.
+
+    The result is kept, so the copy lasts as long as the process.
+    """
+    config: Any = numba.config
+    if (
+        not config.CACHE_DIR
+        or not Path(config.CACHE_DIR).is_dir()
+        or os.access(config.CACHE_DIR, os.W_OK)
+    ):
+        return None
+    copy = TemporaryDirectory()
+    for file in Path(config.CACHE_DIR).glob("*/*.nb[ic]"):
+        target = Path(copy.name, file.parent.name, file.name)
+        target.parent.mkdir(exist_ok=True)
+        target.write_bytes(file.read_bytes())
+    config.CACHE_DIR = copy.name
+    return copy

@@ -6,9 +6,9 @@ within the first cutoff that holds one is the cheapest of all.
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
-import pulp
 
 from recourse_engine.solve.batch import Answers, Batch
 from recourse_engine.solve.program import Choices, Joint, Program
@@ -18,9 +18,20 @@ from recourse_engine.solve.tables import Goal, Tables
 
 CUTOFF_GROWTH = 1.6
 MOST_VARIABLES = 500_000
+"""In one program."""
+FREE_VARIABLES, VARIABLES_A_NODE = 5_000, 25
+"""Building a program is work too, so its joint variables count against the node limit."""
 MOST_NEAR_MISSES = 200
 
 IsApproved = Callable[[np.ndarray], bool]
+
+
+@dataclass
+class WorkLeft:
+    """For one plan, over all its programs."""
+
+    nodes: int
+    variables: int
 
 
 def solve_milp(
@@ -30,7 +41,7 @@ def solve_milp(
         list_options(tables, goal, batch, scratch, person)
         choices = _choices(tables, goal, batch, scratch, person)
         plan, result["lower_bound"], result["proven"] = _cheapest_plan(
-            choices, goal, lambda plan: goal.low <= _score(tables, goal, scratch, plan) <= goal.high
+            choices, goal, lambda plan: goal.low <= _score(tables, scratch, plan) <= goal.high
         )
         result["cost"] = np.inf if plan is None else plan["cost"].sum()
         answers.cells[person] = scratch.levers["present_cell"] if plan is None else plan["cell"]
@@ -41,8 +52,9 @@ def _cheapest_plan(
 ) -> tuple[np.ndarray | None, float, bool]:
     """Returns the plan's options, a lower bound on the cost, and whether the answer is proven."""
     lower_bound = 0.0
+    left = WorkLeft(goal.node_limit, FREE_VARIABLES + VARIABLES_A_NODE * goal.node_limit)
     for cutoff in _cutoffs(choices, goal):
-        plan, proven = _plan_within(choices.within(cutoff), goal, cutoff, is_approved)
+        plan, proven = _plan_within(choices.within(cutoff), goal, cutoff, is_approved, left)
         if plan is not None or not proven:
             return plan, lower_bound, proven
         lower_bound = cutoff
@@ -60,18 +72,20 @@ def _cutoffs(choices: Choices, goal: Goal) -> list[float]:
 
 
 def _plan_within(
-    choices: Choices, goal: Goal, cutoff: float, is_approved: IsApproved
+    choices: Choices, goal: Goal, cutoff: float, is_approved: IsApproved, left: WorkLeft
 ) -> tuple[np.ndarray | None, bool]:
     if _out_of_reach(choices, goal):
         return None, True
-    if sum(math.prod(map(len, choices.zones(joint))) for joint in choices.joints) > MOST_VARIABLES:
+    variables = sum(math.prod(map(len, choices.zones(joint))) for joint in choices.joints)
+    if variables > min(MOST_VARIABLES, left.variables):
         return None, False
     program = Program(choices, goal, cutoff)
     for _ in range(MOST_NEAR_MISSES):
-        try:
-            picks, proven = program.solve()
-        except pulp.PulpSolverError:
+        if left.nodes < 1 or left.variables < variables:
             break
+        picks, proven, nodes = program.solve(left.nodes)
+        left.nodes -= max(nodes - 1, 0)  # the root is paid for by its variables
+        left.variables -= variables
         if picks is None:
             return None, proven
         plan = np.array([options[at] for options, at in zip(choices.options, picks, strict=True)])
@@ -112,11 +126,11 @@ def _joints(tables: Tables, scratch: Scratch) -> list[Joint]:
     return joints
 
 
-def _score(tables: Tables, goal: Goal, scratch: Scratch, plan: np.ndarray) -> float:
+def _score(tables: Tables, scratch: Scratch, plan: np.ndarray) -> float:
     """In the model's own order of terms."""
     places, columns = scratch.places.astype(int), tables.levers["column"]
     places[columns], places[len(tables.first_cells) + columns] = plan["cell"], plan["zone"]
-    score = goal.intercept
+    score = scratch.state[0]["intercept"]
     for term in tables.terms:
         axes = tables.axes[term["first_axis"] : term["last_axis"]]
         score += tables.numbers[term["start"] + places[axes["place"]] @ axes["stride"]]

@@ -12,6 +12,10 @@ SCALE = 1e3
 """Costs and scores are brought to this size, so that HiGHS's absolute tolerances are negligible."""
 
 
+# PuLP 3 takes pairs of a variable and its weight in the constructor, and PuLP 4 in `from_list`.
+_weighted_sum: Any = getattr(pulp.LpAffineExpression, "from_list", pulp.LpAffineExpression)
+
+
 class Joint(NamedTuple):
     """A term that joins two or more levers."""
 
@@ -56,14 +60,15 @@ class Program:
         for levers in choices.earlier:
             self._limit_moves(levers, len(levers) - 1)
 
-    def solve(self) -> tuple[list[int] | None, bool]:
-        """Returns each lever's option, if there is a plan, and whether that answer is proven."""
+    def solve(self, node_limit: int) -> tuple[list[int] | None, bool, int]:
+        """Returns each lever's option if there is a plan, whether that is proven, and the nodes."""
         solver = pulp.HiGHS(
             msg=False,
-            threads=1,
+            # Not `threads`: HiGHS refuses to run if the process has used another number before.
+            parallel="off",
             gapRel=0,
             gapAbs=0,
-            mip_max_nodes=min(self._goal.node_limit, 2**31 - 1),
+            mip_max_nodes=min(node_limit, 2**31 - 1),
             mip_feasibility_tolerance=1e-8,
         )
         try:
@@ -73,11 +78,11 @@ class Program:
                 raise
         # PuLP's own status calls a search that hit its limit "optimal", so ask HiGHS.
         highs = self._lp.solverModel
-        status = highs.getModelStatus()
+        status, nodes = highs.getModelStatus(), highs.getInfo().mip_node_count
         if status == HighsModelStatus.kInfeasible or not highs.getSolution().value_valid:
-            return None, status == HighsModelStatus.kInfeasible
+            return None, status == HighsModelStatus.kInfeasible, nodes
         picks = [int(np.argmax([x.varValue for x in variables])) for variables in self._chosen]
-        return picks, status == HighsModelStatus.kOptimal
+        return picks, status == HighsModelStatus.kOptimal, nodes
 
     def forbid(self, picks: list[int]) -> None:
         taken = [variables[at] for variables, at in zip(self._chosen, picks, strict=True)]
@@ -92,7 +97,7 @@ class Program:
 
     def _add_cost(self) -> None:
         unit = SCALE / (self._cutoff or 1.0)
-        cost = pulp.LpAffineExpression([(x, c * unit) for x, c in self._by_option("cost")])
+        cost = _weighted_sum([(x, c * unit) for x, c in self._by_option("cost")])
         self._lp += cost
         self._lp += cost <= SCALE * (1 + 1e-9)
 
@@ -101,7 +106,7 @@ class Program:
         for at, joint in enumerate(self._choices.joints):
             parts += self._add_joint(f"y{at}", joint)
         unit = SCALE / (goal.score_span or 1.0)
-        score = pulp.LpAffineExpression([(x, gain * unit) for x, gain in parts])
+        score = _weighted_sum([(x, gain * unit) for x, gain in parts])
         # The window is a little wide, so no plan is lost. The caller scores the plan again.
         if goal.low > -np.inf:
             self._lp += score >= (goal.low - self._choices.constant - goal.rounding) * unit
@@ -123,7 +128,7 @@ class Program:
                 row = [(shares[at], 1) for at in np.flatnonzero(combinations[axis] == place)]
                 in_zone = np.flatnonzero(options[axis]["zone"] == zone)
                 row += [(self._chosen[lever][at], -1) for at in in_zone]
-                self._lp += pulp.LpAffineExpression(row) == 0
+                self._lp += _weighted_sum(row) == 0
         return list(zip(shares, joint.table[np.ix_(*zones)][combinations].tolist(), strict=True))
 
     def _limit_moves(self, levers: np.ndarray, most: int) -> None:

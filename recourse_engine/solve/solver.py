@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.core import event
@@ -11,6 +11,7 @@ from recourse_engine.model.additive import Model
 from recourse_engine.model.decision import Window
 from recourse_engine.policy.policy import Policy, change_costs
 from recourse_engine.solve.batch import Answers, Batch, blank_answers, make_batch
+from recourse_engine.solve.route import SolverName, route_of
 from recourse_engine.solve.search.proof.options import list_options
 from recourse_engine.solve.search.proof.tree import search
 from recourse_engine.solve.search.scratch import make_scratch
@@ -43,7 +44,7 @@ class Solver:
         policy: Policy,
         approval: Window,
         aim: Window,
-        method: Literal["search", "milp"],
+        method: SolverName,
         node_limit: int,
     ) -> None:
         """People outside `approval` are refused. A plan must reach `aim`, which has the margin."""
@@ -52,14 +53,12 @@ class Solver:
         self.tables = make_tables(model, policy, self.goal.side)
         self._columns = self.tables.levers["column"].astype(np.intp)
         self._scratch = make_scratch(self.tables)
-        levers_joined = self.tables.terms["last_axis"] - self.tables.terms["first_lever_axis"]
-        # The search bounds pairs only. With no lever there is no program to build.
-        self.method = "milp" if levers_joined.max() > 2 else method if policy.rules else "search"
+        self.method = route_of(model, policy, method)
 
     def solve(self, people: np.ndarray, after_round: Callable[[], None] = lambda: None) -> Solution:
         """Each round finds one more plan for everyone who may still have one."""
         cells = self.model.cells(people)
-        score = self.model.score_of_cells(cells)
+        score = self.model.score(people, cells)
         active = np.flatnonzero(~self.approval.holds(score))
         solution = _unsolved(score)
         batch = make_batch(self.model, self.policy, people[active], cells[active])

@@ -72,7 +72,6 @@ class Tables(NamedTuple):
 class Goal(NamedTuple):
     low: float
     high: float
-    intercept: float
     side: float
     """1 if a higher score never hurts, -1 if a lower one never does, and 0 for a target."""
     max_changes: int
@@ -84,17 +83,16 @@ class Goal(NamedTuple):
 
 
 def make_goal(model: Model, policy: Policy, window: Window, node_limit: int) -> Goal:
-    span = sum(float(np.abs(term.table).max()) for term in model.terms)
+    span = model.score_span
     return Goal(
         float(window.low),
         float(window.high),
-        model.intercept,
         1.0 if window.high == np.inf else -1.0 if window.low == -np.inf else 0.0,
         min(policy.max_changes or len(policy.rules), len(policy.rules)),
         policy.alternatives == "bins",
         node_limit,
         span,
-        1e-10 * span + 1e-15 * len(model.terms) * abs(model.intercept),
+        1e-10 * span + 1e-15 * len(model.terms) * (abs(model.intercept) + model.largest_offset),
     )
 
 

@@ -1,11 +1,16 @@
-"""The run folder on disk: who may write to it, and how files come to appear whole."""
+"""The run folder on disk: who may write to it, and how files come to appear whole.
+
+Nothing is written before `require_usable` has passed, and nothing is deleted or replaced unless
+we wrote it.
+"""
 
 import hashlib
 import io
+import json
 import os
-import shutil
+import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from itertools import count
@@ -14,13 +19,15 @@ from pathlib import Path
 import polars as pl
 
 from recourse_engine.errors import InputError
+from recourse_engine.population.sources import LOCK, MANIFEST, sha256_of
 
-MANIFEST = "manifest.json"
-MODEL_COPY = "model.json"
+MODEL_COPY, COMPARISON = "model.json", "comparison.txt"
 WORK = "work"
 """What only an unfinished run needs: its manifest, receipts, staged CSV and half-written files."""
-LOCK = ".recourse-audit.lock"
-"""Made first and never removed, so it also marks the folder as ours."""
+WORK_FILES = re.compile(
+    r"manifest\.json|(solve|what_if)-\d{6}\.json|data-\d{6}\.parquet"
+    r"|[0-9a-f]{32}\.tmp|[0-9a-f]{64}\.written"
+)
 
 
 def part_name(table: str, partition: int) -> str:
@@ -43,19 +50,52 @@ def write_whole(folder: Path, name: str, content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
+def make_room(folder: Path, name: str, content: bytes, ours: Collection[str]) -> str | None:
+    """Sets aside a file of this name, such as a signed PDF, unless its hash shows that we wrote it.
+
+    Returns its new name. The note in `work` lets an attempt after a crash know our files.
+    """
+    (folder / WORK).mkdir(exist_ok=True)
+    (folder / WORK / f"{hashlib.sha256(content).hexdigest()}.written").touch()
+    if not (folder / name).is_file():
+        return None
+    digest = sha256_of(folder / name)
+    is_ours = digest in ours or (folder / WORK / f"{digest}.written").exists()
+    return None if is_ours else set_aside(folder, name)
+
+
+def set_aside(folder: Path, name: str) -> str:
+    kept = f"kept-{sha256_of(folder / name)[:12]}-{Path(name).name}"
+    (folder / name).replace(folder / kept)
+    return kept
+
+
+def clear_work(folder: Path) -> None:
+    for path in (folder / WORK).glob("*"):
+        if WORK_FILES.fullmatch(path.name):
+            path.unlink(missing_ok=True)
+    with suppress(OSError):  # someone else has put a file there
+        (folder / WORK).rmdir()
+
+
 def parquet_bytes(table: pl.DataFrame) -> bytes:
     buffer = io.BytesIO()
     table.write_parquet(buffer, compression_level=1)
     return buffer.getvalue()
 
 
+def dated_name(time: datetime) -> str:
+    """By UTC, so that names sort by time all year."""
+    return time.astimezone(UTC).strftime("%Y-%m-%dT%H%M%SZ")
+
+
 def new_dated_folder(parent: Path) -> Path:
-    """Named by UTC, so that names sort by time all year."""
-    stamp = datetime.now(UTC).strftime("%Y-%m-%dT%H%M%SZ")
+    stamp = dated_name(datetime.now(UTC))
+    parent.mkdir(parents=True, exist_ok=True)
     for attempt in count(1):
         folder = parent / (stamp if attempt == 1 else f"{stamp}-{attempt}")
         with suppress(FileExistsError):
-            folder.mkdir(parents=True)
+            folder.mkdir()
             break
     return folder
 
@@ -66,15 +106,9 @@ def run_before(folder: Path) -> Path | None:
     return max((other for other in finished if other.name < folder.name), default=None)
 
 
-def add_file(folder: Path, name: str, content: bytes) -> None:
-    """Adds to a finished run what is not part of it, so the manifest doesn't list it."""
-    with claimed(folder):
-        write_whole(folder, name, content)
-
-
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """The system drops the lock when its process ends, however it ends."""
+    """The system drops the lock when its process ends, however it ends. The file stays."""
     from filelock import FileLock, Timeout
 
     lock = FileLock(folder / LOCK, blocking=False)
@@ -90,39 +124,33 @@ def locked(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-@contextmanager
-def claimed(folder: Path, is_new: bool = False) -> Iterator[None]:
-    """Holds a folder that is empty or a run's. If no run comes to start, it leaves no trace."""
+def require_folder(path: Path) -> None:
+    """Whether it exists yet or not."""
+    nearest = next(place for place in (path, *path.parents) if place.exists())
+    if not nearest.is_dir():
+        raise InputError(f"{path} can't be a folder, because {nearest} is a file.")
+
+
+def require_usable(folder: Path) -> None:
+    """The folder must be new, empty or a run's. This only reads."""
+    require_folder(folder)
     if folder.exists() and not _is_ours(folder):
         raise InputError(
             f"{folder} holds something other than a run. Choose a new or empty folder."
         )
-    made = [
-        path
-        for path in (folder, *folder.parents)
-        if not path.exists() or (is_new and path == folder)
-    ]
-    folder.mkdir(parents=True, exist_ok=True)
-    with locked(folder):
-        (folder / WORK).mkdir(exist_ok=True)
-        try:
-            yield
-        finally:
-            if (folder / MANIFEST).exists() or not (folder / WORK / MANIFEST).exists():
-                shutil.rmtree(folder / WORK, ignore_errors=True)
-            if [path.name for path in folder.iterdir()] == [LOCK]:
-                (folder / LOCK).unlink()
-                with suppress(OSError):
-                    for path in made:
-                        path.rmdir()
 
 
 def _is_ours(folder: Path) -> bool:
-    if not folder.is_dir():
-        return False
+    for manifest in (folder / MANIFEST, folder / WORK / MANIFEST):
+        if manifest.exists():
+            return _is_our_manifest(manifest)
     names = {path.name for path in folder.iterdir()}
-    if MANIFEST in names:  # whether it is ours shows when it is parsed
-        return LOCK in names or {"outcomes", MODEL_COPY} <= names
-    return not names or (
-        LOCK in names and (names <= {LOCK, WORK} or (folder / WORK / MANIFEST).exists())
-    )
+    only_drafts = all(re.fullmatch(r"[0-9a-f]{32}\.tmp", p.name) for p in (folder / WORK).glob("*"))
+    return not names or (LOCK in names and names <= {LOCK, WORK} and only_drafts)
+
+
+def _is_our_manifest(path: Path) -> bool:
+    try:
+        return "recourse-audit" in json.loads(path.read_bytes())["versions"]
+    except (ValueError, LookupError, TypeError, IsADirectoryError):
+        return False

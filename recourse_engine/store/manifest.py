@@ -6,14 +6,16 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from recourse_engine.audit_file.sections import AuditFile
+from recourse_engine.audit_file.sections import AuditFile, SolverName
 from recourse_engine.errors import InputError
 from recourse_engine.model.decision import Decision
 from recourse_engine.policy.policy import Policy
 from recourse_engine.population.attributes import AttributeSpec
 from recourse_engine.population.sources import Source
+from recourse_engine.population.values import Readable
+from recourse_engine.store.migrations import migrated
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 OWN_HASH = "manifest_sha256"
 
 
@@ -47,6 +49,10 @@ class Manifest(BaseModel):
     rows: int
     partition_rows: int
     warnings: list[str]
+    readable: dict[str, Readable] = {}
+    """For some numeric columns, what makes a row invalid."""
+    route: SolverName | None = None
+    """The solver that the main solve took. Format 1 doesn't say."""
     solve_cpu_seconds: float = 0.0
     what_if_cpu_seconds: float = 0.0
     outputs: dict[str, str] = {}
@@ -57,13 +63,14 @@ class Manifest(BaseModel):
     @classmethod
     def parse(cls, content: bytes, where: object) -> Self:
         try:
-            version = json.loads(content)["format_version"]
+            document = json.loads(content)
+            version = document["format_version"]
             if version > FORMAT_VERSION:
                 raise InputError(
                     f"{where} has format_version {version}, and this release reads up to "
                     f"{FORMAT_VERSION}. Upgrade recourse-audit to open it."
                 )
-            return cls.model_validate_json(content)
+            return cls.model_validate_json(json.dumps(migrated(document)))
         except InputError:
             raise
         except (ValidationError, ValueError, KeyError, TypeError) as error:
@@ -71,7 +78,7 @@ class Manifest(BaseModel):
 
     def dump(self) -> bytes:
         document = json.loads(self.model_dump_json())
-        return json.dumps(document | {OWN_HASH: _own_hash(document)}, indent=1).encode()
+        return json.dumps(document | {OWN_HASH: _hash(document)}, indent=1).encode()
 
     @property
     def partitions(self) -> range:
@@ -82,15 +89,18 @@ class Manifest(BaseModel):
         start = partition * self.partition_rows
         return range(start, min(start + self.partition_rows, self.rows))
 
-    def identity(self) -> dict[str, Any]:
-        """What must be the same for finished partitions to be kept. Paths may differ."""
-        ignored: Any = {
-            "model": True,
-            "data": True,
-            "reference": True,
-            "search": {"partition_rows"},
-        }
+    def identity(self, solved_only: bool = False) -> dict[str, Any]:
+        """What must be the same for a run to count as this one. Paths may differ.
+
+        `solved_only` leaves out what no partition depends on.
+        """
+        ignored: Any = dict.fromkeys(("model", "data", "reference"), True)
+        ignored["search"] = {"partition_rows"}
+        if solved_only:
+            ignored |= {"report": True, "statistics": True, "groups": {"reference", "intersect"}}
+            ignored["features"] = {"__all__": {"label", "unit", "description", "level_labels"}}
         settings = self.settings.model_dump(mode="json", exclude=ignored)
+        build = {"the build of recourse-audit": self.versions.get("build")} if solved_only else {}
         return {
             "the model": self.inputs.model_copy_sha256,
             "the data": [(source.sha256, source.keys) for source in self.inputs.data],
@@ -98,15 +108,24 @@ class Manifest(BaseModel):
                 (source.sha256, source.keys) for source in self.inputs.reference
             ],
             "the version of recourse-audit": self.versions["recourse-audit"],
-        } | {f"the setting {key}": value for key, value in settings.items()}
+            **build,
+            **{f"the setting {key}": value for key, value in settings.items()},
+        }
 
 
 def is_intact(content: bytes) -> bool:
     document = json.loads(content)
-    return bool(document.get(OWN_HASH) == _own_hash(document))
+    if document["format_version"] == 1:  # its hash leaves out the outputs
+        del document["outputs"]
+    return bool(document.get(OWN_HASH) == _hash(document))
 
 
-def _own_hash(document: dict[str, Any]) -> str:
+def run_hash(content: bytes) -> str:
+    """Covers the whole run, in any format, since a manifest has the hash of every file."""
+    return _hash(json.loads(content))
+
+
+def _hash(document: dict[str, Any]) -> str:
     """Of the keys as stored, so that one that a later release adds changes no earlier hash."""
-    covered = {key: value for key, value in document.items() if key not in (OWN_HASH, "outputs")}
+    covered = {key: value for key, value in document.items() if key != OWN_HASH}
     return hashlib.sha256(json.dumps(covered, sort_keys=True).encode()).hexdigest()

@@ -17,9 +17,10 @@ from recourse_engine.policy.policy import Policy
 from recourse_engine.population.sources import UNREADABLE, sha256_of
 from recourse_engine.population.values import level_codes
 from recourse_engine.report.words import Names
+from recourse_engine.solve.route import route_of
 from recourse_engine.solve.status import STATUS_NAMES
 from recourse_engine.store.folder import MANIFEST, MODEL_COPY, WORK, part_name
-from recourse_engine.store.manifest import Manifest, is_intact
+from recourse_engine.store.manifest import Manifest, is_intact, run_hash
 
 if TYPE_CHECKING:
     from recourse_engine.solve.solver import Solver
@@ -44,7 +45,17 @@ class StoredRun:
 
     @cached_property
     def model(self) -> Model:
-        return parse_model((self.folder / MODEL_COPY).read_bytes())
+        model = parse_model((self.folder / MODEL_COPY).read_bytes())
+        return model.with_offset(self.manifest.settings.offset)
+
+    @property
+    def hash(self) -> str:
+        """Of a finished run."""
+        return run_hash((self.folder / MANIFEST).read_bytes())
+
+    def route(self, policy: Policy) -> SolverName:
+        known = self.manifest.route if policy.rules == self.manifest.policy.rules else None
+        return known or route_of(self.model, policy, self.manifest.settings.search.solver)
 
     @property
     def names(self) -> Names:
@@ -75,6 +86,13 @@ class StoredRun:
         size = self.manifest.partition_rows
         parts = (self.part(table, at) for at in range(start // size, (stop - 1) // size + 1))
         return pl.concat(part.filter(pl.col("row").is_between(start, stop - 1)) for part in parts)
+
+    def lines(self, table: str, rows: np.ndarray) -> pl.DataFrame:
+        """Of a table with a line for each row. `rows` must be in rising order."""
+        partitions, places = np.divmod(rows, self.manifest.partition_rows)
+        return pl.concat(
+            self.part(table, at)[places[partitions == at]] for at in np.unique(partitions).tolist()
+        )
 
     def people(self, frame: pl.DataFrame, model: Model | None = None) -> np.ndarray:
         """Lines of the table of people, as the matrix that a model scores."""

@@ -205,3 +205,12 @@ def test_random_groups_seldom_raise_a_finding_and_a_planted_gap_does(population)
     rng = np.random.default_rng(1)
     assert simulation.false_alarms(population, 1000, 100, rng) <= 0.05
     assert simulation.power(population, 2000, 10, rng, planted=1.4) == 1
+
+
+@pytest.mark.parametrize("kind", [np.float64, np.float32])
+def test_rounding_makes_no_finding(kind):
+    costs = {"a": 0.3 - float(kind(0.2)), "b": 0.8 - float(kind(0.7))}
+    assert costs["a"] != costs["b"]
+    groups = {label: [plan(cost)] * 200 for label, cost in costs.items()}
+    gaps = Compared(groups, min_cost_ratio=1, budgets=[0.1]).gaps
+    assert len(gaps) > 8 and [key for key, gap in gaps.items() if gap["flagged"]] == []

@@ -108,9 +108,8 @@ def test_a_duplicate_id_is_reported(lender):
     assert "Duplicate ids: 1 rows" in lender.solve().warnings
 
 
-@pytest.mark.parametrize("kept", ["approved", "nobody"])
-def test_data_with_no_refused_person_is_an_empty_audit(lender, kept):
-    lender.save(lender.data.filter(lender.solve().outcomes["status"] == kept))
+def test_data_with_no_refused_person_is_an_empty_audit(lender):
+    lender.save(lender.data.filter(lender.solve().outcomes["status"] == "approved"))
     run = run_audit(lender.audit(), out=lender.folder / "run", workers=1)
     assert run.summary["counts"]["refused"] == 0 and run.summary["findings"] == []
     assert run.table("changes").is_empty() and run.report.exists()

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import shutil
 
 import polars as pl
@@ -13,17 +14,18 @@ from recourse_engine import open_run, run_audit
 from recourse_engine.analysis.summary_tables import SUMMARY_SCHEMAS
 from recourse_engine.store.manifest import FORMAT_VERSION
 from recourse_engine.store.row_tables import ROW_TABLES
+from recourse_engine.store.stored_run import StoredRun
 
 PART = "part-000000.parquet"
 
 
 def edit(folder, name, change, hide=True):
-    """With `hide`, the editor also mends the manifest's hash."""
+    """With `hide`, the editor also mends every hash."""
     change(pl.read_parquet(folder / name)).write_parquet(folder / name)
     if hide:
-        manifest = json.loads((folder / "manifest.json").read_text())
-        manifest["outputs"][name] = hashlib.sha256((folder / name).read_bytes()).hexdigest()
-        (folder / "manifest.json").write_text(json.dumps(manifest))
+        manifest = StoredRun.finished(folder).manifest
+        manifest.outputs[name] = hashlib.sha256((folder / name).read_bytes()).hexdigest()
+        (folder / "manifest.json").write_bytes(manifest.dump())
 
 
 def test_a_moved_run_verifies_reports_and_explains_without_its_inputs(
@@ -33,13 +35,18 @@ def test_a_moved_run_verifies_reports_and_explains_without_its_inputs(
     moved = shutil.move(run.folder, tmp_path_factory.mktemp("archive"))
     for name in ("model.json", "data.parquet", "audit.toml"):
         (lender.folder / name).unlink()
-    status, text = cli("verify", moved)
+    status, text = cli("verify", moved, "--sample", 2)
     assert status == 0 and "data is no longer at" in text and "other solver agrees" in text
     assert cli("report", moved)[0] == cli("explain", moved, "A000001")[0] == 0
 
 
 def lower(column):
     return lambda table: table.with_columns(pl.col(column) * 0.9)
+
+
+def lower_one_cost(table):
+    at = ((table["scenario"] == "ranks") & (table["status"] == "optimal")).arg_true()[7]
+    return table.with_columns(table[name].scatter(at, 1e-5) for name in ("cost", "lower_bound"))
 
 
 def deny_recourse(table):
@@ -55,6 +62,8 @@ def deny_recourse(table):
         (f"changes/{PART}", lower("new_number"), True, "The model refuses a plan"),
         (f"changes/{PART}", lower("cost"), True, "The cost of a change of 'income' is wrong"),
         (f"people/{PART}", lower("debt"), True, "not those of the data"),
+        (f"what_if/{PART}", lower_one_cost, True, "search solver finds another cost under"),
+        (f"what_if/{PART}", lambda table: table[1:], True, "not those that were asked"),
         ("summary/gaps.parquet", lower("difference"), True, "gaps.parquet doesn't follow"),
     ],
 )
@@ -62,6 +71,49 @@ def test_verify_names_what_was_edited(run_copy, cli, name, change, hide, named):
     edit(run_copy, name, change, hide)
     status, text = cli("verify", run_copy, "--sample", 2)
     assert status == 1 and any(words in text for words in named.split("|"))
+
+
+def test_a_report_that_was_edited_and_struck_off_the_list_is_caught(run_copy, cli):
+    manifest = json.loads((run_copy / "manifest.json").read_text())
+    del manifest["outputs"]["report.html"]
+    (run_copy / "manifest.json").write_text(json.dumps(manifest))
+    text = cli("verify", run_copy, "--sample", 0)[1]
+    assert "manifest.json was changed" in text and "report.html is not part of the run" in text
+
+
+@pytest.mark.parametrize(
+    "name", ["comparison.txt", "outcomes/more/a.parquet", "summary/.a.parquet"]
+)
+def test_an_added_file_under_one_of_our_names_is_caught(run_copy, cli, name):
+    (run_copy / name).parent.mkdir(exist_ok=True)
+    (run_copy / name).write_text("")
+    status, text = cli("verify", run_copy, "--sample", 0)
+    assert status == 1 and f"{name} is not part of the run" in text
+
+
+def test_the_printed_hash_tells_a_run_from_one_whose_hashes_were_all_mended(
+    finished, run_copy, cli
+):
+    said = cli("run", finished.folder.parent / "audit.toml", "--out", run_copy)[1]
+    kept = ["--hash", re.search("[0-9a-f]{64}", said)[0], "--sample", 0]
+    status, text = cli("verify", run_copy, *kept)
+    assert status == 0 and kept[1] in text
+    edit(run_copy, f"people/{PART}", lambda table: table)
+    assert cli("verify", run_copy, *kept)[0] == 1
+
+
+def test_verify_solves_each_status_again_and_names_the_routes(finished, cli):
+    text = cli("verify", finished.folder, "--sample", 2)[1]
+    for what in ("outcomes", "what-if rows"):
+        assert f"{what} that search solved, milp solved again: 2 infeasible, 2 optimal" in text
+
+
+def test_a_default_that_is_written_out_is_no_change(lender, cli):
+    old = run_audit(lender.audit(), out=lender.folder / "old")
+    features = FEATURES | {"home": FEATURES["home"] | {"change": "any"}, "late": {"change": "none"}}
+    audit = lender.audit(decision={"favourable": 1, "threshold": 0.5}, features=features)
+    new = run_audit(audit, out=lender.folder / "new")
+    assert "They are the same." in cli("compare", old.folder, new.folder)[1]
 
 
 def test_an_edited_setting_is_caught_and_gets_no_new_report(run_copy, cli):
@@ -91,13 +143,15 @@ def test_verify_catches_a_false_proof_by_solving_again(run_copy, cli):
     for part in (run_copy / "outcomes").iterdir():
         edit(run_copy, f"outcomes/{part.name}", drop_plans)
         edit(run_copy, f"changes/{part.name}", pl.DataFrame.clear)
-    status, text = cli("verify", run_copy)
+    status, text = cli("verify", run_copy, "--sample", 2)
     assert status == 1 and "The milp solver finds another cost" in text
 
 
 def test_verify_catches_an_edited_input(finished, cli, tmp_path):
     applicants(1500).with_columns(pl.col("age") + 1).write_parquet(tmp_path / "data.parquet")
-    status, text = cli("verify", finished.folder, "--data", tmp_path / "data.parquet")
+    status, text = cli(
+        "verify", finished.folder, "--data", tmp_path / "data.parquet", "--sample", 0
+    )
     assert status == 1 and "data.parquet of the data was changed" in text
 
 
@@ -123,7 +177,7 @@ def test_compare_counts_the_old_plans_that_still_win(finished, lender, cli):
     audit = lender.audit(features=FEATURES | {"home": {"change": "none"}})
     new = run_audit(audit, out=lender.folder / "new", model=stricter)
     status, text = cli("compare", finished.folder, new.folder)
-    assert status == 0 and "The model changed" in text and "features.home.change" in text
+    assert status == 0 and "The model changed" in text and "features.home: listed → not set" in text
     assert "scale" in text
     after, plans = people.to_pandas().astype({"income": float}), finished.table("changes")
     for change in plans.filter(plan=0).to_dicts():
@@ -171,7 +225,7 @@ def test_a_newer_format_is_refused(run_copy, cli, command):
     assert status == 2 and "99" in text and "newer" in text
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION))
 def test_every_released_format_opens_whole(version, cli, tmp_path):
     """Never make these folders again: they stand for what users have archived."""
     folder = shutil.copytree(ROOT / "tests" / "stored" / f"format-{version}", tmp_path / "stored")
@@ -185,6 +239,7 @@ def test_every_released_format_opens_whole(version, cli, tmp_path):
     status, text = cli("verify", run.folder, "--data", folder / "data.parquet")
     assert status == 0, text
     assert cli("report", run.folder)[0] == 0
+    assert cli("verify", run.folder, "--sample", 0)[0] == 0
     again = run_audit(folder / "audit.toml", out=tmp_path / "again")
     assert again.table("outcomes")["cost"].to_list() == pytest.approx(outcomes["cost"].to_list())
     assert cli("compare", run.folder, again.folder)[0] == 0

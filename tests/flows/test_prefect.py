@@ -20,6 +20,7 @@ import uvicorn
 from audits import COMMAND, ROOT, command, differing_tables, wait_for
 from lender import Lender, applicants
 from recourse_engine import run_audit
+from recourse_flows.server import _send_what_is_queued
 from recourse_flows.server_process import listen, run_until_stopped
 
 BIN = Path(sys.executable).parent
@@ -64,7 +65,11 @@ def home(marked):
     """The environment of a Prefect home, after its first run, on the embedded server."""
     env = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
     env |= {"PREFECT_HOME": str(marked / "home"), "PREFECT_SERVER_ANALYTICS_ENABLED": "false"}
-    result = command("run", marked / "audit.toml", "--out", marked / "embedded", env=env)
+    with socket.socket() as proxy:  # bound but not listening, so a call sent there would fail
+        proxy.bind(("127.0.0.1", 0))
+        proxied = {key: value for key, value in env.items() if "proxy" not in key.lower()}
+        proxied["HTTP_PROXY"] = f"http://127.0.0.1:{proxy.getsockname()[1]}"
+        result = command("run", marked / "audit.toml", "--out", marked / "embedded", env=proxied)
     (marked / "embedded.log").write_text(result.stdout + result.stderr)
     assert result.returncode == 0, result.stderr
     return env
@@ -107,7 +112,7 @@ def assert_no_record_escaped(folder):
         assert [marker for marker in MARKERS if marker in text] == []
 
 
-def test_the_embedded_server_starts_on_a_fresh_home(home, marked):
+def test_the_embedded_server_starts_on_a_fresh_home_and_behind_a_proxy(home, marked):
     assert differing_tables(marked / "embedded", marked / "direct") == []
     printed = (marked / "embedded.log").read_text()
     assert "Traceback" not in printed and str(marked / "embedded" / "report.html") in printed
@@ -129,6 +134,7 @@ def test_a_deployment_audits_the_days_data_and_compares_it_with_the_last(server,
     _, newest = sorted((marked / "reports" / "nightly").iterdir())
     assert differing_tables(newest, marked / "direct") == []
     assert "Old plans under the new model" in (newest / "comparison.txt").read_text()
+    assert "comparison.txt" in json.loads((newest / "manifest.json").read_text())["outputs"]
     keys = {artifact["key"] for artifact in ask(env, "artifacts/filter")}
     assert keys == {
         f"recourse-audit-{x}" for x in ("progress", "summary", "findings", "comparison")
@@ -152,6 +158,48 @@ def test_schedule_serves_a_cron_expression(server, marked):
         (run,) = wait_for(lambda: ask(server, "flow_runs/filter", flow_runs=ended))
     assert run["state_type"] == "COMPLETED"
     assert differing_tables(next(out.iterdir()), marked / "direct") == []
+
+
+def test_a_late_run_audits_its_own_day_and_its_retry_resumes(server, marked):
+    shutil.copy(marked / "data.parquet", marked / "2020-03-04.parquet")
+    script = """
+from datetime import datetime
+from recourse_flows.flow import scheduled_audit
+from prefect import get_client
+from prefect.flow_engine import run_flow
+from prefect.states import Scheduled
+from recourse_engine.run import job
+
+finish, attempts = job.Job.finish, []
+
+def fail_once(self, progress):
+    attempts.append({path: path.stat().st_mtime_ns for path in self.run.folder.glob("outcomes/*")})
+    if len(attempts) == 1:
+        raise OSError(5, "an outage")
+    finish(self, progress)
+
+job.Job.finish, flow = fail_once, scheduled_audit.with_options(retries=1)
+parameters = {"audit": "audit.toml", "reports": "late", "data": "{date}.parquet", "workers": 1}
+slot = Scheduled(scheduled_time=datetime(2020, 3, 4, 12).astimezone())
+late = get_client(sync_client=True).create_flow_run(flow, parameters=parameters, state=slot)
+run_flow(flow, late, parameters)
+assert len(attempts) == 2 and attempts[0] == attempts[1]
+"""
+    subprocess.run([sys.executable, "-c", script], env=server, cwd=marked, check=True)
+    (folder,) = (marked / "late").iterdir()
+    assert folder.name.startswith("2020-03-0") and differing_tables(folder, marked / "direct") == []
+
+
+def test_what_is_queued_is_sent_inside_an_event_loop_too(monkeypatch):
+    from prefect.events.worker import EventsWorker
+
+    async def as_in_a_notebook():
+        _send_what_is_queued()
+
+    drain, results = EventsWorker.drain_all, []
+    monkeypatch.setattr(EventsWorker, "drain_all", lambda timeout: results.append(drain(timeout)))
+    asyncio.run(as_in_a_notebook())
+    assert len(results) == 1 and not asyncio.iscoroutine(results[0])
 
 
 def test_a_dask_cluster_gives_the_same_tables_though_a_worker_is_killed(server, marked):

@@ -1,17 +1,21 @@
 import copy
 import json
+from decimal import Decimal
 
 import joblib
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from interpret.glassbox import ExplainableBoostingClassifier
+from interpret.glassbox import ExplainableBoostingClassifier, merge_ebms
 
 from audits import Solved, write_audit
-from lender import INPUTS
+from lender import FEATURES, INPUTS
 from random_audits import KINDS, fitted, population
-from recourse_engine import InputError
+from recourse_engine import InputError, run_audit
+from recourse_engine.audit_file.policies import make_decision
+from recourse_engine.audit_file.sections import DecisionSettings
+from recourse_engine.model.load import json_of_fitted, parse_model
 
 QUICK = {"interactions": 0, "outer_bags": 1, "max_rounds": 20, "n_jobs": 1}
 
@@ -93,3 +97,65 @@ def test_a_damaged_model_is_refused(lender, damage):
     path.write_text(json.dumps(document))
     with pytest.raises(InputError, match="model"):
         lender.solve()
+
+
+def test_labels_fitted_as_floats_and_levels_fitted_as_decimals(tmp_path):
+    data = pd.DataFrame({"grade": [Decimal("1.0"), Decimal("2.5")] * 50})
+    ebm = ExplainableBoostingClassifier(feature_types=["nominal"], **QUICK).fit(
+        data, [0.0, 1.0] * 50
+    )
+    data.to_parquet(tmp_path / "data.parquet")
+    audit = write_audit(
+        tmp_path / "a.toml", {"data": "data.parquet", "decision": {"favourable": 1}}
+    )
+    outcomes = Solved(audit, tmp_path / "run", ebm).outcomes
+    assert np.array_equal(outcomes["score"], ebm.decision_function(data))
+    assert outcomes["status"][:2].to_list() == ["infeasible", "approved"]
+
+
+def test_a_pickle_that_needs_a_missing_package_names_it(lender):
+    (lender.folder / "model.pkl").write_bytes(b"cabsent_booster.core\nBooster\n.")
+    with pytest.raises(InputError, match="needs the package 'absent_booster'"):
+        lender.solve(model="model.pkl", trust_pickle=True)
+
+
+@pytest.mark.parametrize("kind", ["log link", "classifier"])
+def test_a_prediction_exactly_on_the_edge_is_decided_as_the_ebm_decides(kind):
+    ebm, data = fitted(kind), population(np.random.default_rng(9))
+    model, scores = parse_model(json_of_fitted(ebm)), ebm._predict_score(data)
+    predictions = ebm.predict(data) if kind == "log link" else ebm.predict_proba(data)[:, 1]
+    for edge in predictions[:100].tolist():
+        if kind == "log link":
+            settings, expected = DecisionSettings(target=[edge, edge]), predictions == edge
+        else:
+            settings, expected = DecisionSettings(favourable=1, threshold=edge), predictions > edge
+        assert np.array_equal(make_decision(model, settings).window().holds(scores), expected)
+
+
+@pytest.mark.parametrize("solver", ["search", "milp"])
+def test_an_offset_counts_in_each_decision_and_plan(lender, solver, cli):
+    offsets = np.random.default_rng(0).normal(size=40) * 2
+    lender.save(data := lender.data[:40].with_columns(prior=pl.Series(offsets).scatter(0, None)))
+    audit = lender.audit(offset="prior", features={"income": FEATURES["income"]})
+    run = run_audit(audit, out=lender.folder / "run", solver=solver)
+    outcomes, people = run.table("outcomes"), data[INPUTS].to_pandas()
+    assert outcomes["problem"][0] == "prior is missing"
+    assert np.array_equal(outcomes["score"][1:], lender.ebm.decision_function(people, offsets)[1:])
+    plans = dict(run.table("changes")["row", "new_number"].rows())
+    for row in outcomes.filter(pl.col("status").is_in(["optimal", "infeasible"]))["row"]:
+        incomes = np.arange(people["income"][row] // 100 * 100 + 100, 6001, 100)
+        tried = people.iloc[[row] * len(incomes)].assign(income=incomes)
+        wins = lender.ebm.predict(tried, np.full(len(incomes), offsets[row])) == 1
+        assert plans.get(row) == next(iter(incomes[wins]), None)
+    assert plans and cli("verify", run.folder, "--sample", 2)[0] == 0
+
+
+def test_an_order_that_merging_may_have_lost_is_said_loudly(tmp_path):
+    ebm, data = fitted("classifier"), population(np.random.default_rng(9))
+    data.to_parquet(tmp_path / "data.parquet")
+    settings = {"data": "data.parquet", "decision": {"favourable": 1}}
+    audit = write_audit(
+        tmp_path / "a.toml", settings | {"features": {"school": {"change": "increase"}}}
+    )
+    assert "ORDER" not in Solved(audit, tmp_path / "fitted", ebm).warnings
+    assert "CHECK THE ORDER" in Solved(audit, tmp_path / "merged", merge_ebms([ebm, ebm])).warnings

@@ -191,3 +191,30 @@ def test_one_stray_value_hides_a_groups_figures_but_not_that_it_has_findings(len
     sentence = f"is lower for female (sex) than for male, by about {-100 * gap:.0f} points."
     said = cli("report", run.folder)[1]
     assert sentence in run.report.read_text() and sentence in said and "hide_below" in said
+
+
+@pytest.mark.parametrize("men", [0, 1])
+def test_no_figure_gives_back_the_move_of_one_person(lender, men):
+    """With no men, a feature has one mover in all. With one man, he alone moves it in his group."""
+    moves = lender.solve().changes.filter(feature="income")["row"]
+    is_mover, is_man = pl.int_range(600).is_in(moves.implode()), pl.col("sex") == "male"
+    women = 600 if men else 1
+    kept = pl.when(is_man).then((is_mover & is_man).cum_sum() <= men)
+    kept = kept.otherwise((is_mover & ~is_man).cum_sum() <= women)
+    lender.data.write_parquet(lender.folder / "all.parquet")
+    lender.save(lender.data.filter(~is_mover | kept))
+    whole, shown = whole_and_shown(lender, reference="all.parquet", groups={"columns": ["sex"]})
+    alone = whole.tables["features"].filter((pl.col("changed") * pl.col("people")).round() == 1)
+    assert "income" in alone["feature"]
+    features = shown.tables["features"].drop_nulls("cost")
+    for group in ("male", "female"):
+        assert features.filter(group=group, feature="income").is_empty()
+    if not men:  # or the mean cost, less that of the other features, would give it
+        assert (
+            features.filter(feature="debt").is_empty() or features.filter(feature="home").is_empty()
+        )
+    assert shown.tables["reasons"].filter(split="cost", part="income").is_empty()
+
+
+def test_the_report_says_when_costs_depend_on_who_was_audited(run):
+    assert "depend on who else was audited" in run.report.read_text()

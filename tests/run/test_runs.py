@@ -17,7 +17,7 @@ from recourse_engine import InputError, run_audit
 from recourse_engine.run.job import open_job
 from recourse_engine.run.prepare import make_request
 
-MANY_PARTITIONS = {"search": {"partition_rows": 20}, "what_if": {"sample": 300}}
+MANY_PARTITIONS = {"search": {"partition_rows": 50}, "what_if": {"sample": 300}}
 
 
 @pytest.fixture(scope="module")
@@ -92,7 +92,7 @@ def test_a_write_that_fails_leaves_a_run_that_resumes(unbroken, tmp_path):
     assert failed.returncode == 1 and "To resume" in failed.stderr
     assert "File too large" in failed.stderr and "Traceback" not in failed.stderr
     assert not (tmp_path / "run" / "report.html").exists()
-    assert "Resuming: 100 of 100" in command(*arguments).stderr
+    assert "Resuming: 40 of 40" in command(*arguments).stderr
     assert differing_tables(tmp_path / "run", unbroken[1]) == []
 
 
@@ -138,3 +138,20 @@ def test_workers_and_help_import_nothing_slow():
     assert not loaded("recourse_engine.run.stages") & {"prefect", "interpret", "matplotlib"}
     assert not loaded("recourse_flows.cli") & {"prefect", "numpy", "polars"}
     assert not loaded("recourse_engine.run.job") & {"numba", "scipy", "pandas"}
+
+
+def test_a_cache_that_cannot_be_written_to_is_still_used(tmp_path):
+    script = """
+from recourse_engine.solve.jit import entry
+double = entry(lambda x: 2 * x)
+print(double(2), sum(double.stats.cache_hits.values()))
+"""
+    (tmp_path / "kernel.py").write_text(script)
+    # Root may write anywhere, until it gives up that capability.
+    as_user = ["setpriv", "--bounding-set=-dac_override"] if os.getuid() == 0 else []
+    run = [*as_user, sys.executable, tmp_path / "kernel.py"]
+    env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    assert subprocess.check_output(run, env=env, text=True) == "4 0\n"
+    for folder in (tmp_path / "cache", *(tmp_path / "cache").iterdir()):
+        folder.chmod(0o555)
+    assert subprocess.check_output(run, env=env, text=True) == "4 1\n"

@@ -66,3 +66,9 @@ def _term(term: dict[str, Any], index: dict[str, int], binnings: list[list[Binni
     # A term of n features takes each one's n-th binning, or the last that there is.
     chosen = tuple(binnings[at][min(len(binnings[at]), len(features)) - 1] for at in features)
     return RawTerm(features, chosen, np.array(term["scores"], float))
+
+
+def interprets_exp(score: float) -> float:
+    from interpret.utils import inv_link  # takes seconds to import
+
+    return float(inv_link(np.array([min(score, 700.0)]), "log")[0])

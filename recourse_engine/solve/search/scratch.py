@@ -56,6 +56,7 @@ LEVER_STATE = record(
 )
 
 STATE = record(
+    intercept="f8",
     best_cost="f8",
     cutoff="f8",
     least_cost="f8",  # of the node's cheapest options together

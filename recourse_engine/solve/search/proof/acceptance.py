@@ -18,7 +18,7 @@ def offer(tables: Tables, goal: Goal, batch: Batch, scratch: Scratch) -> bool:
     cost, moves = trial_cost(scratch)
     if cost >= state.cutoff or moves > goal.max_changes or trial_repeats(goal, batch, scratch):
         return False
-    if not goal.low <= model_score(tables, goal, scratch) <= goal.high:
+    if not goal.low <= model_score(tables, scratch) <= goal.high:
         return False
     state.best_cost, state.cutoff = cost, cost * (1 - TIE)
     for at in range(len(scratch.levers)):
@@ -27,13 +27,13 @@ def offer(tables: Tables, goal: Goal, batch: Batch, scratch: Scratch) -> bool:
 
 
 @kernel
-def model_score(tables: Tables, goal: Goal, scratch: Scratch) -> float:
+def model_score(tables: Tables, scratch: Scratch) -> float:
     """The score of the options in TRIAL, added in the model's own order, to the last bit."""
     for at in range(len(scratch.levers)):
         option, column = scratch.options[scratch.picks[TRIAL, at]], tables.levers[at].column
         scratch.places[column] = option.cell
         scratch.places[len(tables.first_cells) + column] = option.zone
-    score = goal.intercept
+    score = scratch.state[0].intercept
     for at in range(len(tables.terms)):
         term, place = tables.terms[at], scratch.term_starts[at]
         for axis in range(term.first_lever_axis, term.last_axis):

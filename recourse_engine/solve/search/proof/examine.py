@@ -73,7 +73,7 @@ def _is_solved(tables: Tables, goal: Goal, batch: Batch, scratch: Scratch) -> bo
     score = scratch.state[0].cheapest_score = trial_score(tables, scratch)
     if not goal.low - goal.rounding <= score <= goal.high + goal.rounding:
         return False
-    scratch.state[0].cheapest_score = model_score(tables, goal, scratch)
+    scratch.state[0].cheapest_score = model_score(tables, scratch)
     return offer(tables, goal, batch, scratch)
 
 

@@ -21,7 +21,8 @@ def build_root(tables: Tables, goal: Goal, batch: Batch, scratch: Scratch, perso
     scratch.state[0].person = person
     _place_person(tables, batch.cells[person], scratch)
     root = scratch.nodes[0]
-    root.constant = goal.intercept + _fill_in_fixed_features(tables, scratch)
+    scratch.state[0].intercept = batch.intercepts[person]
+    root.constant = batch.intercepts[person] + _fill_in_fixed_features(tables, scratch)
     top = 0
     for at in range(len(tables.levers)):
         lever, span = tables.levers[at], scratch.spans[0, at]
