@@ -43,7 +43,7 @@ def time_search(workload: Workload) -> Timed:
 def slowest_rows(workload: Workload, refused: np.ndarray) -> list[tuple[float, int, int]]:
     """Seconds, nodes and row number. Each row is timed alone, in the kernels."""
     solver = workload.run.solver(workload.run.manifest.policy, "search")
-    batch = make_batch(solver.model, solver.policy, workload.people[refused])
+    batch = make_batch(solver.variables, workload.people[refused])
 
     def alone(at: int) -> tuple[float, int, int]:
         one, start = batch.take(slice(at, at + 1)), time.process_time()

@@ -16,9 +16,11 @@ from interpret.glassbox import ExplainableBoostingClassifier, ExplainableBoostin
 from recourse_engine.audit_file.sections import SolverName
 from recourse_engine.policy.policy import Policy
 from recourse_engine.run.partition import read_partition
-from recourse_engine.run.prepare import Request, prepare
+from recourse_engine.run.prepare import prepare
+from recourse_engine.run.request import Request
 from recourse_engine.solve.solver import Solution
 from recourse_engine.solve.status import Status
+from recourse_engine.store.folder import write_whole
 from recourse_engine.store.stored_run import StoredRun
 
 DEMO = Path(__file__).parents[1] / "data" / "taiwan.toml"
@@ -51,12 +53,14 @@ class Workload:
     @classmethod
     def load(cls, audit: Path) -> Self:
         with TemporaryDirectory() as scratch:
-            manifest, model = prepare(Request(audit), Path(scratch))
-            (Path(scratch) / "model.json").write_bytes(model)
+            manifest, copies = prepare(Request(audit), Path(scratch))
+            for name, content in copies.items():
+                write_whole(Path(scratch), name, content)
             run = StoredRun(Path(scratch), manifest)
+            _ = run.judge.formulas  # while the copies are there
             records = [read_partition(run, at) for at in manifest.partitions]
         valid = [part.people.filter(part.about["problem"].is_null()) for part in records]
-        return cls(run, json.loads(model), pl.concat(valid))
+        return cls(run, json.loads(copies["model.json"]), pl.concat(valid))
 
     @cached_property
     def people(self) -> np.ndarray:
@@ -79,7 +83,7 @@ class Workload:
         names, inputs = self.run.manifest.columns, self.run.model.inputs
         columns = {
             name: self.frame[names[name]].to_pandas() if name in inputs else 0.0
-            for name in self.run.model.index
+            for name in (feature["name"] for feature in self.model_json["ebm"]["features"])
         }
         return pd.DataFrame(columns)
 

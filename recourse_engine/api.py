@@ -10,7 +10,7 @@ from recourse_engine.analysis.summary_tables import SUMMARY_SCHEMAS
 from recourse_engine.commands.explain import explain
 from recourse_engine.errors import InputError, suggestion
 from recourse_engine.run.job import Progress, open_job, run_direct
-from recourse_engine.run.prepare import make_request
+from recourse_engine.run.request import make_request
 from recourse_engine.run.summarising import load_document
 from recourse_engine.store.row_tables import ROW_TABLES
 from recourse_engine.store.stored_run import StoredRun
@@ -45,14 +45,14 @@ class Run:
         if name in ROW_TABLES:
             return pl.concat(self._stored.parts(name))
         if name in SUMMARY_SCHEMAS:
-            return self._stored.parquet(f"summary/{name}.parquet")
+            return self._stored.summary_table(name)
         raise InputError(
             f"A run has no table {name!r}. {suggestion(name, [*ROW_TABLES, *SUMMARY_SCHEMAS])}"
         )
 
-    def explain(self, person: int | str) -> str:
+    def explain(self, person: int | str, *, arithmetic: bool = False) -> str:
         """One person's plans in words, by id, or by row number if the audit names no id."""
-        return explain(self._stored, person)
+        return explain(self._stored, person, arithmetic)
 
 
 def open_run(folder: AnyPath) -> Run:

@@ -12,6 +12,10 @@ PLANS = 100
 GROUP_LEVELS = 200
 GROUPS = 5_000  # with intersections
 SCENARIOS = 20
+OTHER_MODELS = 20
+FORMULA_LENGTH = 10_000
+LINKED_LEVERS = 64  # the search holds a set of them in 64 bits
+LINKED_STEPS = 1_000_000_000
 
 
 def require_at_most(count: int, limit: int, what: str) -> None:

@@ -10,7 +10,7 @@ import polars as pl
 import tomlkit
 
 from recourse_engine.run.job import Progress, open_job
-from recourse_engine.run.prepare import make_request
+from recourse_engine.run.request import make_request
 from recourse_engine.run.stages import run_task
 from recourse_engine.run.summarising import compute_summary
 

@@ -10,6 +10,7 @@ from recourse_engine import run_audit
 from recourse_flows import telemetry
 from recourse_flows.cli import exit_status
 
+pytest.register_assert_rewrite("plan_checks")
 telemetry.switch_off()
 os.environ.pop("PREFECT_API_URL", None)  # no test may reach the developer's own server
 

@@ -61,7 +61,7 @@ def run(
         Exit with 3 if a gap is flagged.
     """
     from recourse_engine.run.job import open_job, run_direct
-    from recourse_engine.run.prepare import make_request
+    from recourse_engine.run.request import make_request
     from recourse_flows.launch import check_dask, run_with_prefect
     from recourse_flows.progress import progress_of
 
@@ -144,7 +144,13 @@ def init(
 
 
 @app.command(sort_key=3)
-def explain(run: Path, id: Annotated[str, Parameter(allow_leading_hyphen=True)], /) -> None:
+def explain(
+    run: Path,
+    id: Annotated[str, Parameter(allow_leading_hyphen=True)],
+    /,
+    *,
+    arithmetic: bool = False,
+) -> None:
     """Show one person's plans in words.
 
     Parameters
@@ -153,11 +159,13 @@ def explain(run: Path, id: Annotated[str, Parameter(allow_leading_hyphen=True)],
         The run folder.
     id
         The person's id, or their row number if the audit names no id.
+    arithmetic
+        Also show what each change adds to the score.
     """
     from recourse_engine.commands.explain import explain
     from recourse_engine.store.stored_run import StoredRun
 
-    print(explain(StoredRun.finished(run), id))
+    print(explain(StoredRun.finished(run), id, arithmetic))
 
 
 @app.command(sort_key=4)
@@ -260,7 +268,7 @@ def schedule(
     dask
         The address of a Dask scheduler to run the partitions on.
     """
-    from recourse_engine.run.prepare import make_request
+    from recourse_engine.run.request import make_request
     from recourse_flows.launch import check_dask
     from recourse_flows.schedule import serve
 

@@ -14,7 +14,7 @@ from prefect.runtime import flow_run
 
 from recourse_engine.errors import RunError, safe_message
 from recourse_engine.run.job import Job, Progress, open_job
-from recourse_engine.run.prepare import Request, make_request
+from recourse_engine.run.request import Request, make_request
 from recourse_engine.store.folder import dated_name, run_before
 from recourse_engine.store.stored_run import StoredRun
 from recourse_flows import announce

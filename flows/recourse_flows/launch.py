@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from recourse_engine.errors import InputError
 from recourse_engine.run.job import Job, open_job
-from recourse_engine.run.prepare import make_request
+from recourse_engine.run.request import make_request
 from recourse_engine.store.stored_run import StoredRun
 from recourse_flows.progress import progress_of
 from recourse_flows.server import Server

@@ -4,7 +4,9 @@ import sys
 from typing import TYPE_CHECKING
 
 from recourse_engine.report import words
+from recourse_engine.report.checks import doubts, firmness
 from recourse_engine.report.findings import finding_sentence, findings_by_group, left_out, overview
+from recourse_engine.run.publish import context_of
 from recourse_engine.run.summarising import load_disclosed, run_warnings
 from recourse_engine.store.stored_run import StoredRun
 
@@ -25,12 +27,13 @@ def show_result(run: StoredRun) -> int:
     summary = disclosed.summary
     for warning in run_warnings(run, summary)[len(run.manifest.warnings) :]:
         print(words.printable(f"Warning: {warning}"), file=sys.stderr)
-    for warning in left_out(summary):
+    context = context_of(run, summary)
+    for warning in (*left_out(summary), *doubts(summary, context)):
         print(words.printable(f"Warning: {warning}"), file=sys.stderr)
     if any(disclosed.hidden_groups.get(spec.name) for spec in run.manifest.attributes):
         print(HIDDEN_GROUPS, file=sys.stderr)
     count = len(disclosed.all_findings)
-    lines = overview(summary, run.manifest.policy.margin)
+    lines = [*overview(summary, run.manifest.policy.margin), *firmness(summary, context)]
     if summary.attributes:
         leading = [
             finding_sentence(summary, gaps[0]) for gaps in findings_by_group(summary).values()

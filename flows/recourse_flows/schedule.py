@@ -6,7 +6,8 @@ from contextlib import closing
 from pathlib import Path
 
 from recourse_engine.errors import InputError
-from recourse_engine.run.prepare import Request, check_ahead
+from recourse_engine.run.prepare import check_ahead
+from recourse_engine.run.request import Request
 from recourse_engine.store.folder import require_folder
 from recourse_flows.server import Server
 

@@ -15,7 +15,7 @@ from recourse_engine.analysis.groups import JOIN, Attribute, Group, Grouping, al
 from recourse_engine.analysis.outcomes import counted_as
 from recourse_engine.analysis.tally import Sums, Tally, add, tally, with_interval
 from recourse_engine.model.additive import Model
-from recourse_engine.model.decision import Window
+from recourse_engine.policy.judge import Judge
 from recourse_engine.policy.level_rule import LevelRule
 from recourse_engine.policy.number_rule import NumberRule
 from recourse_engine.policy.policy import Policy
@@ -23,7 +23,6 @@ from recourse_engine.policy.policy import Policy
 # What is summed for each feature that may change.
 CHANGED, INCREASED, DECREASED, COST_BY_TOTAL, TOTAL_SQUARED = range(5)
 MOVE, COST = slice(5, 8), slice(8, 11)
-SIDE_OF_TARGET, OFFSET = "(side of the target)", "(offset)"
 
 
 class RefusedPeople(NamedTuple):
@@ -38,9 +37,8 @@ class RefusedPeople(NamedTuple):
 
 @dataclass
 class Breakdown:
-    model: Model
+    judge: Judge
     policy: Policy
-    approval: Window
     splits: Sequence[Grouping]
     plans: Tally = field(default_factory=dict)
     distances: Tally = field(default_factory=dict)
@@ -50,8 +48,8 @@ class Breakdown:
     def count(self, refused: RefusedPeople) -> None:
         terms = np.array(list(self.model.term_scores(refused.people)))
         intercepts = self.model.intercepts(refused.people)
-        side = self.approval.direction(sum(terms, intercepts))
-        parts = self._distance_parts(terms, intercepts, side)
+        side, edges = self.judge.edges(refused.people, sum(terms, intercepts))
+        parts = np.column_stack([(terms * -side).T, side * (edges - intercepts)])
         add(self.distances, tally(refused.attributes, self.splits, np.stack([parts, parts**2], -1)))
         found, stuck = (counted_as(name, refused.status) for name in ("plan_found", "no_recourse"))
         with_plan = [attribute.take(found) for attribute in refused.attributes]
@@ -66,17 +64,20 @@ class Breakdown:
         )
 
     @property
-    def fixed(self) -> list[str]:
-        return [name for name in self.model.inputs if name not in self.policy.features]
+    def model(self) -> Model:
+        return self.judge.model
 
-    def _distance_parts(
-        self, terms: np.ndarray, intercepts: np.ndarray, side: np.ndarray
-    ) -> np.ndarray:
-        """By (person, part). A person's parts add up to their score's distance from approval."""
-        edge = np.where(side > 0, self.approval.low, self.approval.high)
-        parts = np.empty((len(side), len(terms) + 1))
-        parts[:, :-1], parts[:, -1] = (terms * -side).T, side * (edge - intercepts)
-        return parts
+    @property
+    def fixed(self) -> list[str]:
+        return self.judge.fixed_under(self.policy.features)
+
+    @property
+    def last_part(self) -> list[str]:
+        """A score's distance from approval is its terms and a rest, which may be constant."""
+        rest = ["offset"] * (self.model.offset is not None)
+        rest += ["threshold"] * (self.judge.links.threshold is not None)
+        rest += ["side of the target"] * all(map(math.isfinite, self.judge.decision.window()))
+        return [f"({' and '.join(rest)})"] if rest else []
 
     def _plan_values(self, refused: RefusedPeople, found: np.ndarray) -> np.ndarray:
         new, cost = refused.new[found], refused.costs[found]
@@ -128,10 +129,7 @@ class Breakdown:
     ) -> Iterator[Line]:
         """Each split's parts add up to the gap: in mean cost, or in mean distance from approval."""
         names = [term_name(self.model, at) for at in range(len(self.model.terms))]
-        if self.model.offset is not None:
-            names.append(OFFSET)
-        elif math.isfinite(self.approval.low) and math.isfinite(self.approval.high):
-            names.append(SIDE_OF_TARGET)
+        names += self.last_part
         splits = (
             ("cost", self.plans, self.policy.features, COST, 0.0),
             ("distance", self.distances, names, slice(2), -math.inf),

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from recourse_engine.analysis.breakdown import Breakdown, RefusedPeople
+from recourse_engine.analysis.checks import Failures, check_lines
 from recourse_engine.analysis.comparison import Line, compare_groups
 from recourse_engine.analysis.groups import OVERALL, Attribute, Group, groupings
 from recourse_engine.analysis.metrics import metrics_of
@@ -15,8 +16,7 @@ from recourse_engine.analysis.outcomes import COUNTS, Outcomes
 from recourse_engine.analysis.settings import StatisticsSettings
 from recourse_engine.analysis.summary_tables import table
 from recourse_engine.analysis.what_if import WhatIf, dependence_lines, sensitivity_lines
-from recourse_engine.model.additive import Model
-from recourse_engine.model.decision import Window
+from recourse_engine.policy.judge import Judge
 from recourse_engine.policy.policy import Policy
 from recourse_engine.solve.status import Status
 
@@ -24,9 +24,8 @@ from recourse_engine.solve.status import Status
 class Study(NamedTuple):
     """What was asked."""
 
-    model: Model
+    judge: Judge
     policy: Policy
-    approval: Window
     intersect: bool
     references: Mapping[str, str]
     settings: StatisticsSettings
@@ -78,6 +77,7 @@ def summarise(
     attributes: Sequence[Attribute],
     blocks: Iterable[RefusedPeople],
     what_if: WhatIf,
+    failures: Sequence[Failures],
 ) -> Summary:
     splits, settings = groupings(len(attributes), study.intersect), study.settings
     any_approved = bool((outcomes.status == Status.approved).any())
@@ -86,7 +86,7 @@ def summarise(
     groups = list(dict.fromkeys(map(group_of, compared.groups)))
     references = {split["attribute"]: split["reference"] for split in compared.splits}
     findings = [line for line in compared.gaps if line["flagged"]]
-    breakdown = Breakdown(study.model, study.policy, study.approval, splits)
+    breakdown = Breakdown(study.judge, study.policy, splits)
     for block in blocks:
         breakdown.count(block)
     base, sampled = outcomes.take(what_if.rows), [a.take(what_if.rows) for a in attributes]
@@ -100,6 +100,7 @@ def summarise(
         "dependence": dependence_lines(
             base, what_if.with_fixed, sampled, splits, settings.cost_tolerance
         ),
+        "checks": check_lines(failures, outcomes.status, attributes),
         "sensitivity": sensitivity_lines(
             findings, what_if.scenarios, sampled, splits, metrics, settings
         ),

@@ -36,6 +36,7 @@ SUMMARY_SCHEMAS = {
     "obstacles": _schema(
         "attribute group feature", "people", "effect low high worst worst_low worst_high"
     ),
+    "checks": _schema("attribute group check subject", "people failed unproven", "value low high"),
     "sensitivity": _schema(
         "attribute group reference metric scenario verdict",
         "people",

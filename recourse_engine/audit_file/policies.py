@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from recourse_engine.audit_file.columns import with_followers_fixed
 from recourse_engine.audit_file.sections import AuditFile, DecisionSettings, ScenarioSettings
 from recourse_engine.errors import InputError, Problems
-from recourse_engine.model.additive import Model
+from recourse_engine.model.additive import Feature, Model
 from recourse_engine.model.decision import Decision, is_second_class
 from recourse_engine.model.readers.interpret_json import interprets_exp
 from recourse_engine.policy.lever import needless_under
@@ -27,8 +28,8 @@ class RuleSet(NamedTuple):
     plans: PlanSettings
     margin: float
 
-    def resolve(self, model: Model, reference: Reference) -> Policy:
-        return resolve_policy(model, self.features, self.cost, self.plans, reference, self.margin)
+    def resolve(self, levers: Mapping[str, Feature], reference: Reference) -> Policy:
+        return resolve_policy(levers, self.features, self.cost, self.plans, reference, self.margin)
 
 
 def make_decision(model: Model, settings: DecisionSettings) -> Decision:
@@ -53,7 +54,8 @@ def make_decision(model: Model, settings: DecisionSettings) -> Decision:
     with problems.collect():
         is_second = is_second_class(model, settings.favourable)
     problems.raise_any()
-    decision = Decision(model.link, is_second, settings.threshold or 0.5)
+    threshold = settings.threshold if isinstance(settings.threshold, float) else 0.5
+    decision = Decision(model.link, is_second, threshold)
     # Only a threshold that was copied from a prediction has people exactly on it.
     is_copied = round(decision.threshold, 6) != decision.threshold
     return decision.in_arithmetic_of(interprets_exp) if is_copied else decision
@@ -61,7 +63,7 @@ def make_decision(model: Model, settings: DecisionSettings) -> Decision:
 
 def with_model_defaults(audit: AuditFile, model: Model) -> AuditFile:
     """Fills in what a GAM Coach export says. A feature that isn't listed takes only its wording."""
-    features = dict(audit.features)
+    features = dict(with_followers_fixed(audit).features)
     for name, keys in model.feature_defaults.items():
         defaults = validated(FeatureSettings, keys, f"The model's configuration of {name!r}")
         written = features.get(name, FeatureSettings(change="none"))
@@ -87,7 +89,10 @@ def scenario_rules(audit: AuditFile, scenario: ScenarioSettings) -> RuleSet:
     }
     for name, rule in scenario.features.items():
         features[name] = rule.over(features.get(name, FeatureSettings()).descriptive())
-    plans = PlanSettings(max_changes=scenario.max_changes or audit.plans.max_changes)
+    overshoot = audit.plans.overshoot if scenario.overshoot is None else scenario.overshoot
+    plans = PlanSettings(
+        max_changes=scenario.max_changes or audit.plans.max_changes, overshoot=overshoot
+    )
     margin = audit.decision.margin if scenario.margin is None else scenario.margin
     return RuleSet(features, cost, plans, margin)
 
@@ -98,28 +103,43 @@ def levers(audit: AuditFile) -> Iterator[tuple[str, FeatureSettings]]:
         yield from ((name, keys) for name, keys in rules.features.items() if not keys.is_fixed)
 
 
-def all_rule_problems(audit: AuditFile, model: Model, decision: Decision | None) -> Iterator[str]:
-    main_problems = list(_problems(main_rules(audit), model, decision))
+def all_rule_problems(
+    audit: AuditFile, known: Mapping[str, Feature], decision: Decision | None
+) -> Iterator[str]:
+    if audit.offset is not None and known[audit.offset].levels is not None:
+        yield f"offset must be a number, but the model takes {audit.offset!r} as levels."
+    if audit.offset in dict(levers(audit)):
+        yield f"features.{audit.offset}: the offset can't change."
+    has_one_threshold = not isinstance(audit.decision.threshold, str)
+    main_problems = list(_problems(main_rules(audit), known, decision, has_one_threshold))
     yield from main_problems
     for name, scenario in audit.scenarios.items():
         if not scenario.model_dump(exclude_unset=True):
             yield f"scenarios.{name} changes nothing."
-        for problem in _problems(scenario_rules(audit, scenario), model, decision):
+        for problem in _problems(
+            scenario_rules(audit, scenario), known, decision, has_one_threshold
+        ):
             if problem not in main_problems:
                 yield f"scenarios.{name}: {problem}"
 
 
-def _problems(rules: RuleSet, model: Model, decision: Decision | None) -> Iterator[str]:
-    yield from rule_problems(model, rules.features, rules.cost)
-    if model.offset is not None:
-        name = model.features[model.offset].name
-        if model.features[model.offset].levels is not None:
-            yield f"offset must be a number, but the model takes {name!r} as levels."
-        if name in rules.features and not rules.features[name].is_fixed:
-            yield f"features.{name}: the offset can't change."
+def _problems(
+    rules: RuleSet, known: Mapping[str, Feature], decision: Decision | None, has_one_threshold: bool
+) -> Iterator[str]:
+    yield from rule_problems(known, rules.features, rules.cost)
     if decision is None:
         return
-    if decision.target is None and decision.threshold + rules.margin >= 1:
+    threshold = decision.threshold * has_one_threshold
+    if decision.target is None and threshold + rules.margin >= 1:
         yield "decision.margin and decision.threshold add up to 1 or more, which no plan reaches."
     if decision.target and decision.target[1] - decision.target[0] < 2 * rules.margin:
         yield "decision.margin leaves nothing of decision.target: it narrows both ends."
+
+
+def mismatches(other: Model, model: Model, settings: DecisionSettings, name: str) -> Iterator[str]:
+    """Every model is held to the same window of scores."""
+    label = settings.favourable if model.link == "logit" else None
+    if other.link != model.link:
+        yield f"other_models, {name}: its link is {other.link}, and the model's is {model.link}."
+    elif label is not None and is_second_class(other, label) != is_second_class(model, label):
+        yield f"other_models, {name}: its classes are in the other order."

@@ -9,18 +9,23 @@ from recourse_engine import limits
 from recourse_engine.analysis.settings import StatisticsSettings
 from recourse_engine.policy.section import (
     AtLeastOne,
-    Fraction,
     Interval,
     Level,
+    Name,
     NotNegative,
     Number,
     Section,
+    Threshold,
     Whole,
 )
-from recourse_engine.policy.settings import CostSettings, FeatureSettings, PlanSettings
+from recourse_engine.policy.settings import (
+    CostSettings,
+    FeatureSettings,
+    OtherModels,
+    Overshoot,
+    PlanSettings,
+)
 from recourse_engine.solve.route import SolverName
-
-Name = Annotated[str, Field(min_length=1)]
 
 
 def _rising(edges: list[float]) -> list[float]:
@@ -31,7 +36,8 @@ def _rising(edges: list[float]) -> list[float]:
 
 class DecisionSettings(Section):
     favourable: Level | None = None
-    threshold: Fraction | None = None
+    threshold: Threshold | None = None
+    require: list[Name] = []
     target: Interval | None = None
     margin: NotNegative = 0.0
 
@@ -49,12 +55,15 @@ class ScenarioSettings(Section):
     cost: CostSettings | None = None
     max_changes: AtLeastOne | None = None
     margin: NotNegative | None = None
+    overshoot: Overshoot | None = None
 
 
 class WhatIfSettings(Section):
     dependence: bool = True
     scenarios: bool = True
     sample: AtLeastOne = 10_000
+    overshoot: Overshoot = 0.25
+    other_models: OtherModels = []
 
 
 class ReportSettings(Section):
@@ -110,6 +119,8 @@ class AuditFile(Section):
     plans: PlanSettings = PlanSettings()
     cost: CostSettings = CostSettings()
     features: dict[str, FeatureSettings] = {}
+    derived: dict[str, Name] = {}
+    constraints: dict[str, Name] = {}
     population: PopulationSettings = PopulationSettings()
     groups: GroupSettings = GroupSettings()
     statistics: StatisticsSettings = StatisticsSettings()

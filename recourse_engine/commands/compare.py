@@ -14,7 +14,7 @@ from recourse_engine.report import changes, words
 from recourse_engine.report.document import Block, Bullets, Heading, Paragraph, Table
 from recourse_engine.report.text import as_text
 from recourse_engine.run.summarising import load_disclosed, read_attributes
-from recourse_engine.store.applied_plans import apply_plans
+from recourse_engine.store.applied_plans import partition_plans
 from recourse_engine.store.stored_run import StoredRun
 
 LEVER_DEFAULTS = {"change": "any", "weight": 1, "difficulty": 3}
@@ -40,7 +40,13 @@ def compare(old: StoredRun, new: StoredRun) -> str:
 
 def _setting_changes(old: StoredRun, new: StoredRun) -> Iterator[str]:
     before, after = old.manifest.identity(), new.manifest.identity()
-    for name in ("the model", "the data", "the reference data", "the version of recourse-audit"):
+    for name in (
+        "the model",
+        "the other models",
+        "the data",
+        "the reference data",
+        "the version of recourse-audit",
+    ):
         if before[name] != after[name]:
             yield f"{words.capital(name)} changed."
     was, now = (_flat(_with_defaults(run)) for run in (old, new))
@@ -78,15 +84,13 @@ def _flat(value: Any, key: str = "") -> dict[str, str]:
 
 
 def _old_plans(old: StoredRun, new: StoredRun, shown: Summary) -> Block:
-    known = old.model.inputs
+    needed = [*new.model.inputs, *new.judge.decision_columns]
     if lacking := [
-        name
-        for name, feature in new.model.inputs.items()
-        if name not in known or (known[name].levels is None) != (feature.levels is None)
+        name for name in dict.fromkeys(needed) if not old.holds(new.model.feature(name))
     ]:
         return Paragraph(
-            f"They can't be scored: the new model reads {words.joined(lacking)}, which the old run "
-            "doesn't hold in that form."
+            f"They can't be scored: the new decision reads {words.joined(lacking)}, which the old "
+            "run doesn't hold in that form."
         )
     totals, rows = plans_kept(old, new), []
     for group in changes.single_groups(shown):
@@ -115,10 +119,9 @@ def _old_plans(old: StoredRun, new: StoredRun, shown: Summary) -> Block:
 def plans_kept(old: StoredRun, new: StoredRun) -> Tally:
     """Among people with a plan: whose cheapest still wins approval, and for whom any does."""
     advised, wins = np.zeros(old.manifest.rows, bool), np.zeros((old.manifest.rows, 2), bool)
-    approval = new.manifest.decision.window()
-    for people, plan_lines in zip(old.parts("people"), old.parts("changes"), strict=True):
-        plans, after = apply_plans(old, people, plan_lines, new.model)
-        rows, approved = plans["row"].to_numpy(), approval.holds(new.model.score(after))
+    for partition in old.manifest.partitions:
+        plans, _, _, after = partition_plans(old, partition, new.model)
+        rows, approved = plans["row"].to_numpy(), new.judge.approves(after)
         advised[rows] = True
         wins[rows[approved & (plans["plan"].to_numpy() == 0)], 0] = True
         wins[rows[approved], 1] = True

@@ -47,7 +47,11 @@ def draft(
         )
         problems = Problems()
         found = survey.Survey(data, problems)
-        found.read(dataset.check_features(data, list(model.inputs.values()), problems), {})
+        found.read(
+            dataset.check_features(data, list(model.inputs.values()), model.inputs, problems),
+            {},
+            model.inputs,
+        )
         warnings = found.warnings
         problems.raise_any()
         reference = dataset.reference_of(data, model.inputs, data)

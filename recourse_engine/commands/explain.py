@@ -6,13 +6,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from recourse_engine.analysis.checks import Check
 from recourse_engine.errors import InputError
 from recourse_engine.report import words
-from recourse_engine.report.document import Block, Heading, Paragraph
-from recourse_engine.report.plan import Change, obstacles, plan_table, standing
+from recourse_engine.report.document import Block, Bullets, Heading, Paragraph
+from recourse_engine.report.plan import Change, in_words, obstacles, plan_table, standing
 from recourse_engine.report.rules import decision_sentence
 from recourse_engine.report.text import as_text
-from recourse_engine.store.stored_run import StoredRun, new_values
+from recourse_engine.solve.variables import Variables
+from recourse_engine.store.applied_plans import apply_plans
+from recourse_engine.store.stored_run import StoredRun
 
 MOST_JOINT_TERMS, MOST_NAMESAKES = 6, 10
 VERDICTS = {
@@ -26,7 +29,7 @@ VERDICTS = {
 }
 
 
-def explain(run: StoredRun, person: object) -> str:
+def explain(run: StoredRun, person: object, arithmetic: bool) -> str:
     """`person` is an id, or a row number if the audit names no id."""
     found = _find(run, str(person))
     blocks: list[Block] = []
@@ -34,7 +37,7 @@ def explain(run: StoredRun, person: object) -> str:
         blocks.append(Paragraph(f"{len(found):,} rows have this id.", "warning"))
     for outcome in found.head(MOST_NAMESAKES).iter_rows(named=True):
         named = f"{run.manifest.settings.id} {person}, row" if run.manifest.settings.id else "Row"
-        blocks += [Heading(f"{named} {outcome['row']}"), *_account(run, outcome)]
+        blocks += [Heading(f"{named} {outcome['row']}"), *_account(run, outcome, arithmetic)]
     return as_text(blocks)
 
 
@@ -56,49 +59,87 @@ def _find(run: StoredRun, wanted: str) -> pl.DataFrame:
     raise InputError(f"No row has the {name} {wanted!r}.")
 
 
-def _account(run: StoredRun, outcome: dict[str, Any]) -> Iterator[Block]:
+def _account(run: StoredRun, outcome: dict[str, Any], arithmetic: bool) -> Iterator[Block]:
     if outcome["status"] == "invalid":
         yield Paragraph(f"This row could not be read: {outcome['problem']}.")
         return
-    decision, row = run.manifest.decision, outcome["row"]
-    verdict = VERDICTS[outcome["status"]].format(bound=words.number(outcome["lower_bound"]))
-    way = " A lower score is better for them." * (outcome["score"] > decision.window().high)
-    yield Paragraph(
-        f"{decision_sentence(run.model, decision)}\n"
-        f"This person has {standing(decision, outcome['score'])}.{way}\n{verdict}"
-    )
+    row = outcome["row"]
     record = run.rows("people", row, row + 1)
+    person = run.people(record)
+    verdict = VERDICTS[outcome["status"]].format(bound=words.number(outcome["lower_bound"]))
+    yield Paragraph(f"This person has {_standing(run, person, person)}.\n{verdict}")
     if outcome["status"] == "infeasible":
         yield from _no_recourse(run, record, outcome["score"])
     for (plan,), changes in run.rows("changes", row, row + 1).group_by("plan", maintain_order=True):
-        yield _plan(run, record, f"Plan {plan + 1}", changes)
+        effects = run.rows("effects", row, row + 1).filter(plan=plan)
+        yield from _plan(run, record, changes, effects, arithmetic)
     if outcome["status"] == "optimal" and outcome["plans"] < run.manifest.policy.count:
         proven = outcome["plans_proven"]
         yield Paragraph(
             "No other alternative exists." if proven else "The search limit ends this list."
         )
+    yield Paragraph(decision_sentence(run.judge))
     if outcome["plans"]:
         yield Paragraph(
             "A plan describes the model. It is not advice, or an adverse-action reason."
         )
 
 
-def _plan(run: StoredRun, record: pl.DataFrame, caption: str, changes: pl.DataFrame) -> Block:
-    people, listed = np.repeat(run.people(record), 2, axis=0), []
-    for at, line in enumerate(changes.iter_rows(named=True)):
-        name, kind = line["feature"], "number" if line["new_level"] is None else "level"
-        people[1, run.model.index[name]] = new_values(changes[at], run.model, name)[0]
-        listed.append(Change(name, line[f"old_{kind}"], line[f"new_{kind}"], line["cost"]))
-    return plan_table(caption, listed, people, run.names, run.manifest.decision, MOST_JOINT_TERMS)
+def _standing(run: StoredRun, old: np.ndarray, new: np.ndarray) -> str:
+    judge, decision = run.judge, run.manifest.decision
+    prediction = words.prediction(decision, float(run.model.score(judge.after(old, new))[0]))
+    text = f"a prediction of {prediction}"
+    if decision.target is None:
+        threshold = 100 * judge.thresholds(old, new)[0]
+        text = f"a probability of {prediction}, against a threshold of {threshold:.6g}%"
+    failed = [check.name for check, fails in judge.failures(old, new, ("require",)) if fails[0]]
+    return f"{text}, and fails the requirement {words.joined(failed)}" if failed else text
+
+
+def _listed(lines: pl.DataFrame) -> list[Change]:
+    listed = []
+    for line in lines.iter_rows(named=True):
+        kind = "number" if line["new_level"] is None else "level"
+        listed.append(
+            Change(line["feature"], line[f"old_{kind}"], line[f"new_{kind}"], line.get("cost"))
+        )
+    return listed
+
+
+def _plan(
+    run: StoredRun,
+    record: pl.DataFrame,
+    changes: pl.DataFrame,
+    effects: pl.DataFrame,
+    arithmetic: bool,
+) -> Iterator[Block]:
+    plans, old, new, after = apply_plans(run, record, changes, effects, run.model)
+    names, title, deeds = run.names, f"Plan {plans['plan'][0] + 1}", _listed(changes)
+    yield Paragraph(f"{title}, at a cost of {words.number(plans['cost'][0])}. What they do:")
+    yield Bullets([in_words(change, names) for change in deeds])
+    if len(effects):
+        yield Paragraph("What follows:")
+        yield Bullets([in_words(change, names) for change in _listed(effects)])
+    yield Paragraph(f"They are then approved, with {_standing(run, old, new)}.")
+    if arithmetic:
+        listed, both = [*deeds, *_listed(effects)], np.concatenate([old, after])
+        yield plan_table(title, listed, both, names, run.manifest.decision, MOST_JOINT_TERMS)
 
 
 def _no_recourse(run: StoredRun, record: pl.DataFrame, score: float) -> Iterator[Block]:
-    manifest, (person,) = run.manifest, run.people(record)
-    best, proven = run.solver(manifest.policy).best_score(person)
-    reach = "within reach" if proven else "found before the search limit"
-    yield Paragraph(f"The best {reach} is {standing(manifest.decision, best)}.")
+    manifest, people, row = run.manifest, run.people(record), record["row"][0]
+    if not Variables(run.judge, manifest.policy).is_linked:
+        best, proven = run.solver(manifest.policy).best_score(people[0])
+        reach = "within reach" if proven else "found before the search limit"
+        yield Paragraph(f"The best {reach} is {standing(manifest.decision, best)}.")
     if manifest.policy.margin:
         yield Paragraph(f"A plan must clear approval by a margin of {manifest.policy.margin:g}.")
-    fixed = [name for name in run.model.inputs if name not in manifest.policy.features]
+    if len(run.rows("checks", row, row + 1).filter(check=Check.cap_alone.value, proven=True)):
+        yield Paragraph(
+            "They would have a plan if it could have more changes than "
+            f"{manifest.policy.max_changes}."
+        )
+    fixed = run.judge.fixed_under(manifest.policy.features)
     values = {name: record.get_column(manifest.columns[name])[0] for name in fixed}
-    yield from obstacles(person, values, run.names, score < manifest.decision.window().low)
+    side, _ = run.judge.edges(people, np.array([score]))
+    yield from obstacles(people[0], values, run.names, side[0] > 0)

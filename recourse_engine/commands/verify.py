@@ -23,7 +23,7 @@ from recourse_engine.run.summarising import (
     load_document,
     summary_document,
 )
-from recourse_engine.store.folder import COMPARISON, MODEL_COPY
+from recourse_engine.store.folder import COMPARISON, OTHER_MODELS
 from recourse_engine.store.row_tables import ROW_TABLES
 from recourse_engine.store.stored_run import StoredRun
 
@@ -49,8 +49,7 @@ def verify(run: StoredRun, data: Path | None, sample: int, kept_hash: str | None
 def _check_outputs(run: StoredRun, result: Verification) -> None:
     outputs = run.manifest.outputs
     with result.check(f"All {len(outputs):,} files of the run match their hashes.") as differs:
-        model_copy = {MODEL_COPY: run.manifest.inputs.model_copy_sha256}
-        for name in run.altered_with_manifest(outputs | model_copy):
+        for name in run.altered_with_manifest(outputs | run.manifest.inputs.copies):
             differs(f"{name} {'was changed' if (run.folder / name).exists() else 'is missing'}.")
         for name in sorted(_files_with_our_names(run) - outputs.keys()):
             if name == COMPARISON and run.manifest.format_version == 1:
@@ -60,7 +59,7 @@ def _check_outputs(run: StoredRun, result: Verification) -> None:
 
 
 def _files_with_our_names(run: StoredRun) -> set[str]:
-    patterns = [f"{table}/**/*" for table in (*ROW_TABLES, "summary")]
+    patterns = [f"{table}/**/*" for table in (*ROW_TABLES, "summary", OTHER_MODELS)]
     patterns += ["report.html", "report.pdf", "report.xlsx", SUMMARY_JSON, COMPARISON]
     found = (path for pattern in patterns for path in run.folder.glob(pattern))
     # A file manager leaves these wherever it looks.
@@ -72,12 +71,12 @@ def _files_with_our_names(run: StoredRun) -> set[str]:
 
 def _check_inputs(run: StoredRun, data: Path | None, result: Verification) -> None:
     inputs = run.manifest.inputs
-    if inputs.model.path:
-        with result.check("The model file matches its hash.") as differs:
-            if not Path(inputs.model.path).is_file():
-                result.skipped.append(f"The model file is no longer at {inputs.model.path}.")
-            elif sha256_of(Path(inputs.model.path)) != inputs.model.sha256:
-                differs(f"The model file {inputs.model.path} was changed.")
+    for model in (model for model in (inputs.model, *inputs.other_models.values()) if model.path):
+        with result.check(f"The model file {model.name} matches its hash.") as differs:
+            if not Path(model.path).is_file():
+                result.skipped.append(f"The model file is no longer at {model.path}.")
+            elif sha256_of(Path(model.path)) != model.sha256:
+                differs(f"The model file {model.path} was changed.")
     if inputs.reference:
         with result.check("The reference data matches its hashes."):
             _same_files(
@@ -149,7 +148,7 @@ def _check_summary(run: StoredRun, result: Verification) -> None:
     with result.check("The summary follows from the outcomes.") as differs:
         summary = compute_summary(run)
         for name, table in summary.tables.items():
-            stored = run.parquet(f"summary/{name}.parquet")
+            stored = run.summary_table(name)
             try:
                 # p-values are found by bisection, so another machine's rounding shows in them.
                 assert_frame_equal(
@@ -168,5 +167,7 @@ def _essentials(document: dict) -> object:
         {key: value for key, value in finding.items() if key != "sentence" and key[:2] != "p_"}
         for finding in document["findings"]
     ]
-    text = json.dumps([document["counts"], document["overall"], findings])
+    text = json.dumps(
+        [document["counts"], document["overall"], findings, document.get("checks", [])]
+    )
     return json.loads(text, parse_float=lambda number: f"{float(number):.6g}")

@@ -33,20 +33,21 @@ def partition_faults(run: StoredRun, partition: int) -> Iterator[Fault]:
     else:
         yield from _outcome_faults(run, outcomes, people)
         yield from _change_faults(run, people, changes)
-        yield from _plan_faults(run, outcomes, people, changes)
+        yield from _plan_faults(run, outcomes, people, changes, run.part("effects", partition))
 
 
 def _outcome_faults(
     run: StoredRun, outcomes: pl.DataFrame, people: pl.DataFrame
 ) -> Iterator[Fault]:
     rows, status = outcomes["row"].to_numpy(), status_codes(outcomes)
-    score, valid = run.model.score(run.people(people)), outcomes["problem"].is_null().to_numpy()
+    matrix = run.people(people)
+    score, valid = run.model.score(matrix), outcomes["problem"].is_null().to_numpy()
     decision = run.manifest.decision
     is_wrong = differ(outcomes["score"], score) | differ(
         outcomes["prediction"], decision.prediction(score)
     )
     yield "The score is not the model's", rows[valid & is_wrong]
-    is_wrong = valid & ((status == Status.approved) != decision.window().holds(score))
+    is_wrong = valid & ((status == Status.approved) != run.judge.approves(matrix, score))
     yield (
         "The status is not the model's decision",
         rows[is_wrong | (valid == (status == Status.invalid))],
@@ -81,12 +82,30 @@ def _change_faults(run: StoredRun, people: pl.DataFrame, changes: pl.DataFrame) 
 
 
 def _plan_faults(
-    run: StoredRun, outcomes: pl.DataFrame, people: pl.DataFrame, changes: pl.DataFrame
+    run: StoredRun,
+    outcomes: pl.DataFrame,
+    people: pl.DataFrame,
+    changes: pl.DataFrame,
+    effects: pl.DataFrame,
 ) -> Iterator[Fault]:
     policy = run.manifest.policy
-    plans, after = apply_plans(run, people, changes, run.model)
-    rows, aim = plans["row"].to_numpy(), run.manifest.decision.window(policy.margin)
-    yield "The model refuses a plan", rows[~aim.holds(run.model.score(after))]
+    plans, old, new, after = apply_plans(run, people, changes, effects, run.model)
+    rows, judge = plans["row"].to_numpy(), run.judge
+    wins = judge.wins(old, new, policy.margin)
+    yield "The model refuses a plan", rows[~wins]
+    for check, is_broken in judge.failures(old, new, ("constraint",)):
+        yield f"A plan breaks the constraint {check.name!r}", rows[is_broken]
+    yield (
+        "A plan's effects are not those of the formulas",
+        rows[differ(judge.after(old, new), after).any(axis=1)],
+    )
+    yield (
+        "An effect belongs to no plan",
+        effects.join(plans, ["row", "plan"], "anti")["row"].to_numpy(),
+    )
+    if policy.overshoot:
+        holds, is_known = run.solver(policy).holds(old, new)
+        yield "A plan doesn't survive its overshoot", rows[wins & ~holds & is_known]
     yield (
         "A plan has too many changes",
         rows[plans["changes"].to_numpy() > (policy.max_changes or np.inf)],

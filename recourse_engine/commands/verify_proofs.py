@@ -12,9 +12,11 @@ from recourse_engine.analysis.outcomes import counted_as
 from recourse_engine.commands.verification import Verification
 from recourse_engine.errors import listed
 from recourse_engine.policy.policy import Policy
+from recourse_engine.run.plan_checks import check_plans
 from recourse_engine.run.sampling import lottery
 from recourse_engine.run.stages import what_if_questions
-from recourse_engine.solve.route import SolverName
+from recourse_engine.solve.route import Route, SolverName
+from recourse_engine.solve.solver import Solver
 from recourse_engine.solve.status import Status
 from recourse_engine.store.stored_run import StoredRun, status_codes
 
@@ -24,7 +26,7 @@ TOLERANCE = 1e-6
 
 
 class Again(NamedTuple):
-    route: SolverName
+    route: Route
     contradicted: list[int]
     unproven: int
 
@@ -44,6 +46,12 @@ def check_by_solving(run: StoredRun, size: int, result: Verification) -> None:
         _check_sample(run, _sample(run, refused, size), "outcomes", result)
         asked = run.parts("what_if", ANSWER + QUESTION)
         _check_sample(run, _sample(run, asked, size), "what-if rows", result)
+    if run.has_table("checks"):
+        with result.check("The checks of the plans come out the same again.") as differs:
+            solvers: dict[object, Solver] = {}
+            for partition in run.manifest.partitions:
+                if not check_plans(run, partition, solvers).equals(run.part("checks", partition)):
+                    differs(f"The checks of partition {partition} come out otherwise.")
     with result.check("Each what-if row that the search solved comes out the same again."):
         for name, policy, lines in _by_question(run, pl.concat(run.parts("what_if"))):
             if run.route(policy) == "search":
@@ -85,19 +93,19 @@ def _by_question(run: StoredRun, lines: pl.DataFrame) -> Iterator[tuple[str, Pol
 
 
 def _check_sample(run: StoredRun, sample: pl.DataFrame, what: str, result: Verification) -> None:
-    by_routes: dict[tuple[SolverName, SolverName], Counter[str]] = {}
+    by_routes: dict[tuple[Route, Route], Counter[str]] = {}
     unproven = 0
     for name, policy, lines in _by_question(run, sample):
         first = run.route(policy)
-        again = _solve_again(run, policy, lines, "search" if first == "milp" else "milp")
+        again = _solve_again(run, policy, lines, "milp" if first == "search" else "search")
         _report(name, again, result)
         by_routes.setdefault((first, again.route), Counter()).update(lines["status"])
         unproven += again.unproven
     for (first, second), statuses in by_routes.items():
         counts = ", ".join(f"{count} {status}" for status, count in sorted(statuses.items()))
         result.notes.append(f"Of the {what} that {first} solved, {second} solved again: {counts}.")
-        if first == second == "milp":
-            result.skipped.append(f"Only milp covers the rules of some {what}.")
+        if first == second != "search":
+            result.skipped.append(f"Only {first} covers the rules of some {what}.")
     if unproven:
         result.skipped.append(f"The other solver left {unproven} proven {what} unproven.")
 

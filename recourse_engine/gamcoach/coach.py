@@ -17,6 +17,7 @@ from recourse_engine.gamcoach.counterfactuals import Counterfactuals, Question
 from recourse_engine.model.decision import Decision
 from recourse_engine.model.levels import level_key
 from recourse_engine.model.load import json_of_fitted, parse_model
+from recourse_engine.policy.judge import Judge
 from recourse_engine.policy.policy import Policy
 from recourse_engine.policy.reference import Reference, level_shares, median_deviation
 from recourse_engine.policy.resolve import balancing_weight, resolve_policy
@@ -113,8 +114,8 @@ class GAMCoach:
         decision = self._decision(self._model.score(people), target_range)
         features = self._features(features_to_vary, feature_ranges, continuous_integer_features)
         policy = self._policy(features, categorical_weight, max_num_features_to_vary)
-        policy, window = replace(policy, count=int(total_cfs)), decision.window()
-        solver = Solver(self._model, policy, window, window, "search", NODE_LIMIT)
+        policy = replace(policy, count=int(total_cfs))
+        solver = Solver(Judge(self._model, decision), policy, "search", NODE_LIMIT)
         question = Question(self._model, policy, decision, rows[0], people[0], self._level_values)
         found = Counterfactuals(question, _solve(solver, people, verbose))
         if verbose >= 2:
@@ -163,7 +164,7 @@ class GAMCoach:
                 problems.append(f"continuous_integer_features has {name!r}, which is categorical.")
         features = {name: validated(FeatureSettings, rule, name) for name, rule in keys.items()}
         features = {name: _priced_where_allowed(rule) for name, rule in features.items()}
-        problems.extend(rule_problems(model, features, CostSettings()))
+        problems.extend(rule_problems(model.by_name, features, CostSettings()))
         problems.raise_any()
         return features if varied is None else {name: features[name] for name in varied}
 
@@ -185,7 +186,7 @@ class GAMCoach:
         cost = validated(CostSettings, {"categorical_weight": arrays.plain(weight)}, "generate_cfs")
         keys = {"max_changes": arrays.plain(max_changes), "alternatives": "bins"}
         plans = validated(PlanSettings, keys, "max_num_features_to_vary")
-        return resolve_policy(self._model, features, cost, plans, self._reference)
+        return resolve_policy(self._model.inputs, features, cost, plans, self._reference)
 
 
 def _priced_where_allowed(settings: FeatureSettings) -> FeatureSettings:

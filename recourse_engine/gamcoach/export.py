@@ -272,4 +272,4 @@ def _require_sound_rules(document: Entry) -> None:
         for name, keys in model.feature_defaults.items()
     }
     free = {name: rule.without({"difficulty"}) for name, rule in rules.items()}
-    Problems(rule_problems(model, free, CostSettings())).raise_any()
+    Problems(rule_problems(model.by_name, free, CostSettings())).raise_any()

@@ -6,14 +6,14 @@ doesn't know. NaN is a missing value.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
-from recourse_engine.model.levels import Label
+from recourse_engine.model.levels import Label, level_numbers
 
 MISSING_CELL = 0
 
@@ -39,12 +39,29 @@ class Feature:
     @property
     def absurd_size(self) -> float:
         """A larger value is a placeholder, such as -3.4e38, whose cost would swamp any mean."""
-        return 1e9 * self.usual_size
+        return 1e9 * self.usual_size if len(self.cuts) else 1e18
 
     def cells(self, values: np.ndarray) -> np.ndarray:
         # A value equal to a cut lies in the upper cell, as in the EBM.
         found = np.searchsorted(self.cuts, values, side="right") + 1
         return np.where(np.isnan(values), MISSING_CELL, found)
+
+    def cells_of(self, finer: "Feature") -> np.ndarray:
+        """For each cell of the same feature with more cuts or levels, the cell that holds it."""
+        if finer.levels is None:
+            return self.cells(np.concatenate([[np.nan, -np.inf], finer.cuts]))
+        return np.append(self.cells(self.level_codes([None, *finer.levels])), self.cell_count - 1)
+
+    def with_levels(self, more: Iterable[str]) -> "Feature":
+        levels = tuple(dict.fromkeys([*(self.levels or ()), *more]))
+        return replace(self, cuts=np.arange(len(levels)) + 0.5, levels=levels)
+
+    def numbers(self, values: np.ndarray) -> np.ndarray:
+        """Levels such as "0" and "1" as the numbers that they are. Any other is infinite."""
+        if self.levels is None:
+            return values
+        worth = level_numbers(self.levels) or [np.inf] * len(self.levels)
+        return np.array([*worth, np.inf, np.nan])[np.nan_to_num(values, nan=-1).astype(int)]
 
     def level_codes(self, keys: Sequence[str | None]) -> np.ndarray:
         """The values that stand for these levels in the matrix of people."""
@@ -77,6 +94,11 @@ class Term:
             bins.astype(np.intp) * math.prod(shape[at + 1 :]) for at, bins in enumerate(self.bins)
         ]
 
+    def moved(self, places: Mapping[int, int], cells: Mapping[int, np.ndarray]) -> "Term":
+        """Given each feature's new place, and the old cell of each of its new cells."""
+        bins = tuple(b[cells[at]] for at, b in zip(self.features, self.bins, strict=True))
+        return Term(tuple(places[at] for at in self.features), self.table, bins)
+
     def differs_from_previous(self, axis: int) -> np.ndarray:
         """For each cell but the first along an axis, whether some score changes on entering it."""
         slices = np.moveaxis(self.table, axis, 0).reshape(self.table.shape[axis], -1)
@@ -106,6 +128,34 @@ class Model:
         features = self.features + (() if name in self.index else (Feature(name, np.zeros(0)),))
         return replace(self, features=features, offset=self.index.get(name, len(self.features)))
 
+    def over(self, features: Sequence[Feature]) -> "Model":
+        """The same scores, from a matrix with these columns. They may have more cuts and levels."""
+        index = {feature.name: at for at, feature in enumerate(features)}
+        places = {at: index[f.name] for at, f in enumerate(self.features) if f.name in self.inputs}
+        cells = {at: self.features[at].cells_of(features[place]) for at, place in places.items()}
+        terms = tuple(term.moved(places, cells) for term in self.terms)
+        offset = None if self.offset is None else places[self.offset]
+        return replace(self, features=tuple(features), terms=terms, offset=offset)
+
+    def with_columns(self, columns: Mapping[str, Sequence[str] | None]) -> "Model":
+        """Its own columns stay in their places. The others follow, each with its levels if any."""
+        features = dict(self.by_name)
+        for name, levels in columns.items():
+            feature = features.get(name, Feature(name, np.zeros(0)))
+            features[name] = feature if levels is None else feature.with_levels(levels)
+        return self.over(list(features.values())) if columns else self
+
+    def beside(self, main: "Model") -> "Model":
+        """Over the columns of a model that has all of this one's inputs and levels."""
+        return self.over(
+            [
+                self.inputs[feature.name]
+                if feature.name in self.inputs and feature.levels is None
+                else feature
+                for feature in main.features
+            ]
+        )
+
     @cached_property
     def score_span(self) -> float:
         """The most that the terms can add to a score, or take from it."""
@@ -119,6 +169,10 @@ class Model:
     @cached_property
     def index(self) -> dict[str, int]:
         return {feature.name: at for at, feature in enumerate(self.features)}
+
+    @cached_property
+    def by_name(self) -> dict[str, Feature]:
+        return {feature.name: feature for feature in self.features}
 
     @cached_property
     def inputs(self) -> dict[str, Feature]:
@@ -136,6 +190,15 @@ class Model:
                 borders[at][1:] |= term.differs_from_previous(axis)
         return tuple(np.cumsum(border) for border in borders)
 
+    def main_bins(self, column: int, term_count: int) -> np.ndarray:
+        """Each cell's bin in the feature's main term, among the first terms. Or else the cell."""
+        mains = [term.bins[0] for term in self.terms[:term_count] if term.features == (column,)]
+        return mains[-1] if mains else np.arange(self.features[column].cell_count)
+
+    def stored(self, added: Collection[str]) -> dict[str, Feature]:
+        """The columns that a run keeps: the inputs, and those that its rules add."""
+        return {name: f for name, f in self.by_name.items() if name in self.inputs or name in added}
+
     def feature(self, name: str) -> Feature:
         return self.features[self.index[name]]
 
@@ -148,6 +211,11 @@ class Model:
     def term_scores(self, people: np.ndarray) -> Iterator[np.ndarray]:
         cells = self.cells(people)
         return (term.scores(cells) for term in self.terms)
+
+    def term_sum(self, people: np.ndarray, name: str) -> np.ndarray:
+        """The part of the score that a feature has a hand in."""
+        cells, terms = self.cells(people), (t for t in self.terms if self.index[name] in t.features)
+        return sum((term.scores(cells) for term in terms), np.zeros(len(people)))
 
     def intercepts(self, people: np.ndarray) -> np.ndarray:
         if self.offset is None:

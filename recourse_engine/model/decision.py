@@ -25,10 +25,6 @@ class Window(NamedTuple):
     def holds(self, scores: np.ndarray) -> np.ndarray:
         return (self.low <= scores) & (scores <= self.high)
 
-    def direction(self, scores: np.ndarray) -> np.ndarray:
-        """1 where a score must rise to get in, and -1 where it must fall."""
-        return np.where(scores < self.low, 1.0, -1.0)
-
 
 @dataclass(frozen=True)
 class Decision:

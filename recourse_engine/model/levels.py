@@ -44,3 +44,11 @@ def by_loose_key(levels: Iterable[str]) -> dict[str, str | None]:
     keys = {level: loose_key(level) for level in levels}
     uses = Counter(keys.values())
     return {key: level if uses[key] == 1 else None for level, key in keys.items()}
+
+
+def level_numbers(levels: Iterable[str]) -> list[float] | None:
+    """What the levels are worth, if all are numbers or booleans."""
+    try:
+        return [float(loose_key(level)) for level in levels]
+    except ValueError:
+        return None

@@ -21,7 +21,13 @@ class LevelKeys(LeverKeys):
     order: Annotated[list[Level] | None, DESCRIBES] = None
     step_cost: Annotated[Positive | None, needless_under("changes")] = None
     moves: dict[str, list[Level]] | None = None
+    columns: Annotated[dict[str, str] | None, DESCRIBES] = None
     level_labels: Annotated[dict[str, str] | None, DESCRIBES] = None
+
+    @property
+    def named_levels(self) -> list[str]:
+        moves = [level for old, new in (self.moves or {}).items() for level in (old, *new)]
+        return [*(self.levels or ()), *(self.order or ()), *(self.level_costs or ()), *moves]
 
 
 def level_named(key: str, feature: Feature) -> str:

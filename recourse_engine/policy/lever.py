@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from recourse_engine.policy.section import NotNegative, Section, Whole
+from recourse_engine.policy.section import NotNegative, Section, Start, Whole
 
 Direction = Literal["any", "increase", "decrease"]
 Measure = Literal["distance", "percentile", "changes"]
@@ -21,6 +21,7 @@ class LeverKeys(Section):
     change: Literal["any", "increase", "decrease", "none"] | None = None
     weight: NotNegative | None = None
     difficulty: Annotated[Whole, Field(ge=1, le=FIXED_DIFFICULTY)] | None = None
+    start: Annotated[Start | None, DESCRIBES] = None
     label: Annotated[str | None, DESCRIBES] = None
     unit: Annotated[str | None, DESCRIBES] = None
     description: Annotated[str | None, DESCRIBES] = None

@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 
 import numpy as np
 
+from recourse_engine import limits
 from recourse_engine.errors import InputError
 from recourse_engine.model.additive import Feature
 from recourse_engine.policy import reference as profile
@@ -105,6 +106,14 @@ class NumberRule:
         rounding = (np.abs(amount) + room) * (1.2e-7 if self.grid.float32 else 1e-14)
         return self.grid.value(amount + sign * (room + rounding))
 
+    def overshoot_end(self, old: np.ndarray, new: np.ndarray, share: float) -> np.ndarray:
+        """Where a person ends who goes on by this share of the move."""
+        old, new = self.grid.amount(old), self.grid.amount(new)
+        rounding = (
+            (np.abs(old) + np.abs(new)) * (1.2e-7 if self.grid.float32 else 1e-14) * (1 + share)
+        )
+        return self.grid.value(new + (new - old) * share + np.copysign(rounding, new - old))
+
     def allows(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
         floor, ceiling = self.reach(old)
         stored = self.grid.stored(new)
@@ -153,8 +162,16 @@ def number_rule(
         low_by_code=None if below is None else -below,
         high_by_code=None if above is None else float(np.nextafter(above, -np.inf)),
         scale=(keys.scale or profile.scale_of(values)) if measure == "distance" else 1.0,
-        percentiles=profile.percentiles_of(values) if measure == "percentile" else None,
+        percentiles=_percentiles(keys, values) if measure == "percentile" else None,
     )
+
+
+def _percentiles(keys: NumberKeys, values: np.ndarray) -> Percentiles:
+    """Nobody has taken an action yet, so people are taken to be spread evenly over its range."""
+    if isinstance(keys.start, float) and keys.range:
+        ends = min(keys.range[0], keys.start), max(keys.range[1], keys.start)
+        return Percentiles(ends, (0.0, 1.0))
+    return profile.percentiles_of(values)
 
 
 def amounts_of(column: np.ndarray, rule: NumberRule) -> np.ndarray:
@@ -210,3 +227,17 @@ def _start_of_codes(cuts: np.ndarray, codes: np.ndarray) -> float | None:
     # The terms of a merged model may cut one gap at several places close together.
     half_way = (np.diff(cuts[:first]) >= ways * (1 - 1e-9)) & (ways <= 1.1 * ways[-1])
     return float(cuts[1:first][half_way][-1]) if half_way.any() else None
+
+
+def linked_step_problems(rule: NumberRule, keys: NumberKeys) -> Iterator[str]:
+    """Where a formula reads a lever, each of its steps may matter, not only the model's cells."""
+    where = f"features.{rule.feature}: a formula reads it, so"
+    if not rule.grid.step:
+        yield f"{where} it needs a step above 0, such as step = 0.01."
+    elif keys.range and np.isfinite(keys.range).all():
+        steps = np.ptp(rule.grid.amount(np.array(keys.range))) / rule.grid.step
+        if steps > limits.LINKED_STEPS:
+            yield (
+                f"{where} its range may have at most {limits.LINKED_STEPS:,} steps, and it has "
+                f"{steps:,.0f}. Coarsen its step of {rule.grid.step:g}, or narrow its range."
+            )

@@ -22,10 +22,15 @@ class Policy:
     alternatives: Literal["features", "bins"] = "features"
     margin: float = 0.0
     measure: Measure = "distance"
+    overshoot: float = 0.0
 
     @property
     def features(self) -> list[str]:
         return [rule.feature for rule in self.rules]
+
+    @property
+    def is_capped(self) -> bool:
+        return self.max_changes is not None and self.max_changes < len(self.rules)
 
     def with_fixed(self, feature: str) -> Self:
         """The policy for the cheapest plan that leaves this feature alone."""

@@ -7,7 +7,7 @@ from statistics import fmean
 import numpy as np
 
 from recourse_engine.errors import Problems
-from recourse_engine.model.additive import Feature, Model
+from recourse_engine.model.additive import Feature
 from recourse_engine.policy.level_rule import level_rule
 from recourse_engine.policy.lever import Measure
 from recourse_engine.policy.number_rule import NumberRule, amounts_of, number_rule
@@ -17,16 +17,17 @@ from recourse_engine.policy.settings import CostSettings, FeatureSettings, PlanS
 
 
 def resolve_policy(
-    model: Model,
+    levers: Mapping[str, Feature],
     features: Mapping[str, FeatureSettings],
     cost: CostSettings,
     plans: PlanSettings,
     reference: Reference,
     margin: float = 0.0,
 ) -> Policy:
+    """`levers` has the columns on which a decision can depend."""
     problems = Problems()
     rules: list[Rule] = []
-    for name, feature in model.inputs.items():
+    for name, feature in levers.items():
         if name in features and not features[name].is_fixed:
             with problems.collect():
                 rules.append(resolve_rule(feature, features[name], cost.measure, reference))
@@ -35,7 +36,13 @@ def resolve_policy(
     factor = balancing_weight(rules, reference) if is_auto else float(cost.categorical_weight)
     weighted = [replace(r, weight=r.weight * factor) if r.kind == "level" else r for r in rules]
     return Policy(
-        tuple(weighted), plans.max_changes, plans.count, plans.alternatives, margin, cost.measure
+        tuple(weighted),
+        plans.max_changes,
+        plans.count,
+        plans.alternatives,
+        margin,
+        cost.measure,
+        plans.overshoot,
     )
 
 

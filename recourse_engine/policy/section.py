@@ -48,6 +48,23 @@ def _level(value: Any) -> str:
     return level_key(value)
 
 
+def _start(value: Any) -> float | str:
+    if isinstance(value, str) or (isinstance(value, int | float) and math.isfinite(value)):
+        return value if isinstance(value, str) else float(value)
+    raise ValueError("should be a number, or the text of a level")
+
+
+def _fraction_or_formula(value: Any) -> float | str:
+    if isinstance(value, str):
+        try:
+            value = float(value)
+        except ValueError:
+            return value
+    if isinstance(_no_boolean(value), int | float) and 0 < value < 1:
+        return value
+    raise ValueError("should be a number between 0 and 1, or a formula")
+
+
 def _interval(ends: list[float]) -> list[float]:
     if len(ends) != 2 or not ends[0] <= ends[1] or ends[0] == math.inf or ends[1] == -math.inf:
         raise ValueError("should be [low, high], with low not above high")
@@ -78,5 +95,8 @@ Level = Annotated[str, BeforeValidator(_level)]
 Interval = Annotated[
     list[Annotated[float, BeforeValidator(_no_boolean)]], AfterValidator(_interval)
 ]
+Start = Annotated[float | str, BeforeValidator(_start)]
+Threshold = Annotated[float | str, BeforeValidator(_fraction_or_formula)]
+Name = Annotated[str, Field(min_length=1)]
 Allowance = Annotated[float | str, BeforeValidator(_amount_or_percent)]
 WeightOrAuto = Annotated[float | str, BeforeValidator(_weight_or_auto)]

@@ -3,15 +3,19 @@
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Literal, Self
 
+import numpy as np
 from pydantic import Field
 
 from recourse_engine import limits
 from recourse_engine.errors import suggestion
-from recourse_engine.model.additive import Feature, Model
+from recourse_engine.model.additive import Feature
 from recourse_engine.policy.level_rule import LevelKeys, level_problems, unknown_levels
 from recourse_engine.policy.lever import DESCRIBES, Measure, fixed_problems, needless_under
 from recourse_engine.policy.number_rule import NumberKeys, number_problems
-from recourse_engine.policy.section import AtLeastOne, Section, WeightOrAuto
+from recourse_engine.policy.section import AtLeastOne, Name, NotNegative, Section, WeightOrAuto
+
+Overshoot = Annotated[NotNegative, Field(le=10)]
+OtherModels = Annotated[list[Name], Field(max_length=limits.OTHER_MODELS)]
 
 
 class FeatureSettings(LevelKeys, NumberKeys):
@@ -43,16 +47,20 @@ class PlanSettings(Section):
     max_changes: AtLeastOne | None = None
     count: Annotated[AtLeastOne, Field(le=limits.PLANS)] = 1
     alternatives: Literal["features", "bins"] = "features"
+    overshoot: Overshoot = 0.0
+    other_models: OtherModels = []
 
 
 def rule_problems(
-    model: Model, features: Mapping[str, FeatureSettings], cost: CostSettings
+    known: Mapping[str, Feature], features: Mapping[str, FeatureSettings], cost: CostSettings
 ) -> Iterator[str]:
+    """`known` has the model's features, and the other columns that the audit uses."""
     for name, settings in features.items():
-        if name not in model.index:
-            yield f"features: the model has no feature {name!r}. {suggestion(name, model.index)}"
+        if name not in known:
+            hint = suggestion(name, known)
+            yield f"features: neither the model nor a formula reads {name!r}. {hint}"
             continue
-        for problem in _feature_problems(model.feature(name), settings, cost):
+        for problem in _feature_problems(known[name], settings, cost):
             yield f"features.{name}: {problem}"
     if cost.measure == "changes" and cost.categorical_weight == "auto":
         yield 'cost: categorical_weight = "auto" contradicts measure = "changes".'
@@ -67,6 +75,14 @@ def _feature_problems(
         yield f"{key} doesn't fit a {'numeric' if is_number else 'categorical'} feature."
     for key in sorted(given & settings.marked(needless_under(cost.measure))):
         yield f'{key} has no effect under cost.measure = "{cost.measure}".'
+    if (
+        settings.start is not None
+        and cost.measure == "percentile"
+        and is_number
+        and not settings.is_fixed
+        and not np.isfinite(settings.range or [np.inf]).all()
+    ):
+        yield 'it needs a range: under "percentile", an action costs its share of that.'
     if not is_number:
         yield from unknown_levels(feature, settings)
     if settings.is_fixed:

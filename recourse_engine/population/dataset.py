@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +22,9 @@ from recourse_engine.population.sources import (
     is_text,
     sha256_of,
 )
+
+MODEL_INPUT, RULE_INPUT = "a model input", "read by a rule"
+MOST_LEVELS = 2_000
 
 
 def open_sources(
@@ -75,7 +78,7 @@ def has_column(sources: Sequence[Source], name: str, role: str, problems: Proble
         if (
             kind.is_nested()
             or isinstance(kind, pl.Extension)
-            or (role == "a model input" and not values.is_readable_type(kind))
+            or (role in (MODEL_INPUT, RULE_INPUT) and not values.is_readable_type(kind))
         ):
             problems.append(
                 f"The column {name!r} of {source.name} has the type {kind}, and can't be {role}. "
@@ -86,7 +89,10 @@ def has_column(sources: Sequence[Source], name: str, role: str, problems: Proble
 
 
 def check_features(
-    sources: Sequence[Source], features: Sequence[Feature], problems: Problems
+    sources: Sequence[Source],
+    features: Sequence[Feature],
+    inputs: Collection[str],
+    problems: Problems,
 ) -> list[Feature]:
     """Checks names and types without reading a value. Returns the features that can be read."""
     unnamed = [f.name for f in features if re.fullmatch(r"feature_\d{4}", f.name)]
@@ -96,8 +102,9 @@ def check_features(
             "Fit it on a DataFrame or with feature_names, or give the data's columns these names."
         )
         return []
-    readable = [f for f in features if has_column(sources, f.name, "a model input", problems)]
-    for feature in readable:
+    roles = {f.name: MODEL_INPUT if f.name in inputs else RULE_INPUT for f in features}
+    readable = [f for f in features if has_column(sources, f.name, roles[f.name], problems)]
+    for feature in (feature for feature in readable if feature.name in inputs):
         kinds = [source.schema[feature.name] for source in sources if source.rows]
         old = [level for level in feature.levels or () if is_old_key(level)]
         if old and any(
@@ -133,7 +140,10 @@ def reference_of(
         return whole
 
     return Reference(
-        column, lambda name: values.storage_of([s.schema[name] for s in data if s.rows])
+        column,
+        lambda name: values.storage_of(
+            [s.schema[name] for s in data if s.rows and name in s.schema]
+        ),
     )
 
 
@@ -145,3 +155,41 @@ def read_ids(column: pl.Series, source: Source, name: str) -> pl.Series:
     if source.dialect(name):
         return column.cast(pl.String).str.strip_chars().replace("", None)
     return column if column.dtype.is_integer() else values.read_levels(column)
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Answers what `audit_file.columns` asks about the data."""
+
+    data: Sequence[Source]
+    reference: Sequence[Source]
+
+    @property
+    def columns(self) -> list[str]:
+        """Those of every file."""
+        schemas = [source.schema for source in self.data if source.rows] or [self.data[0].schema]
+        shared = (name for name in schemas[0] if all(name in schema for schema in schemas))
+        return [name for name in shared if name != ROW_FAULT]
+
+    def is_text(self, name: str) -> bool:
+        for column, source in chunks(self.data, name):
+            if not values.is_readable_type(column.dtype):
+                return False
+            numbers = source_numbers(column, source, name)
+            return bool(numbers.unreadable.sum() > np.isfinite(numbers.values).sum())
+        return False
+
+    def levels(self, name: str, known: Sequence[str]) -> list[str]:
+        return _levels(self.data, name, known)
+
+    def reference_levels(self, name: str) -> list[str]:
+        return _levels([s for s in self.reference if name in s.schema], name, ())
+
+
+def _levels(sources: Sequence[Source], name: str, known: Sequence[str]) -> list[str]:
+    found = set[str]()
+    for column, source in chunks(sources, name):
+        if values.is_readable_type(column.dtype):
+            common = column.alias("value").value_counts(sort=True)["value"].head(MOST_LEVELS)
+            found.update(values.read_levels(common, known, source.dialect(name)).drop_nulls())
+    return sorted(found)

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from recourse_engine.errors import InputError, Problems, listed
-from recourse_engine.model.additive import Feature
+from recourse_engine.model.additive import Feature, Model
 from recourse_engine.model.levels import by_loose_key, folded, loose_key
 from recourse_engine.policy.policy import Policy
 from recourse_engine.policy.reference import Reference
@@ -20,7 +20,7 @@ from recourse_engine.population.values import Readable, faults_of
 COMMON = 20
 """A message quotes a value only if this many people share it, so it never shows a record."""
 MOST_COUNTED_KEYS = 10_000
-SAMPLED_IN_A_CHUNK = 2_000
+SAMPLED_ROWS = 20_000
 MANY_CUTS = 10
 FAR_OUT = 1_000
 
@@ -35,13 +35,36 @@ class Survey:
     invalid: list[np.ndarray] = field(default_factory=list)
     """Rows, once for each of their faults."""
     causes: Counter[str] = field(default_factory=Counter)
+    sample: dict[str, np.ndarray] = field(default_factory=dict)
+    """Rows at even intervals, coded as in the matrix of people."""
+    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """Of each numeric column's amounts."""
 
-    def read(self, features: Sequence[Feature], ranges: Mapping[str, Readable]) -> None:
+    @property
+    def stride(self) -> int:
+        return sum(source.rows for source in self.sources) // SAMPLED_ROWS + 1
+
+    def people(self, model: Model) -> np.ndarray:
+        """The sample as a matrix. A column that was not read is missing."""
+        nothing = np.full(len(next(iter(self.sample.values()), ())), np.nan)
+        return np.column_stack([self.sample.get(f.name, nothing) for f in model.features])
+
+    def _keep(self, name: str, start: int, coded: np.ndarray) -> None:
+        some = coded[-start % self.stride :: self.stride]
+        self.sample[name] = np.concatenate([self.sample.get(name, []), some])
+
+    def read(
+        self,
+        features: Sequence[Feature],
+        readable: Mapping[str, Readable],
+        known: Mapping[str, Feature],
+    ) -> None:
+        """`known` has the features as the model knows them. Only those get warnings of levels."""
         for feature in features:
             if feature.levels is None:
-                self._numbers(feature, ranges.get(feature.name, Readable()))
+                self._numbers(feature, readable.get(feature.name, Readable()))
             else:
-                self.warnings += _level_warnings(self.sources, feature)
+                self._levels(feature, known.get(feature.name))
 
     def require_mostly_valid(self, most: float) -> None:
         rows, start = sum(source.rows for source in self.sources), 0
@@ -65,7 +88,7 @@ class Survey:
             self.causes[cause] += len(self.invalid[-1])
 
     def _numbers(self, feature: Feature, readable: Readable) -> None:
-        name, words, start, large, samples = feature.name, Counter[str](), 0, 0, [np.zeros(0)]
+        name, words, start, large = feature.name, Counter[str](), 0, 0
         numbers_read = unreadable = 0
         for column, source in chunks(self.sources, name):
             numbers = source_numbers(column, source, name)
@@ -79,18 +102,23 @@ class Survey:
             )
             far = known[np.abs(known) > FAR_OUT * feature.usual_size]
             large += int(np.sum(~np.isin(far, readable.codes) & (np.abs(far) <= readable.largest)))
-            samples.append(known[:: len(known) // SAMPLED_IN_A_CHUNK + 1].copy())
+            amounts = known[~np.isin(known, readable.codes) & np.isfinite(known)]
+            amounts = amounts[np.abs(amounts) <= readable.largest]
+            low, high = self.ranges.get(name, (np.inf, -np.inf))
+            self.ranges[name] = float(amounts.min(initial=low)), float(amounts.max(initial=high))
+            self._keep(name, start, numbers.values)
             start += len(column)
         if unreadable:
             text = (
-                f"The model takes {name!r} as a number, but {unreadable:,} of its "
+                f"The audit takes {name!r} as a number, but {unreadable:,} of its "
                 f"{unreadable + numbers_read:,} values are other text{_examples(words)}. "
                 + _advice(words, self.sources)
             )
             (self.problems if unreadable > max(numbers_read, 1) else self.warnings).append(text)
         elif not numbers_read:
             self.warnings += _empty_warning(self.sources, feature)
-        if _is_crowded(np.unique(np.concatenate(samples)), feature):
+        sample = self.sample.get(name, np.zeros(0))
+        if _is_crowded(np.unique(sample[~np.isnan(sample)]), feature):
             # In one digit, since an outer cut lies half-way to one person's value.
             first, last = (f"{float(f'{cut:.1g}'):g}" for cut in feature.cuts[[0, -1]])
             self.warnings.append(
@@ -98,12 +126,27 @@ class Survey:
                 f"{len(feature.cuts) + 1:,} bins, whose cuts run from about {first} to {last}. "
                 "CHECK THE UNIT of this column."
             )
-        elif large and readable.is_lever:
+        elif large and readable.is_lever and len(feature.cuts):
             self.warnings.append(
                 f"{large:,} values of {name!r} are over {FAR_OUT:,} times the model's largest cut, "
                 "and can swamp a mean cost. If they are codes, list them in "
                 f"features.{name}.special."
             )
+
+    def _levels(self, feature: Feature, known: Feature | None) -> None:
+        levels, unknown, start, total, present = feature.levels or (), Counter[str](), 0, 0, 0
+        for column, source in chunks(self.sources, feature.name):
+            keys = values.read_levels(column, levels, source.dialect(feature.name))
+            self._keep(feature.name, start, values.level_codes(keys, levels))
+            strange = keys.filter(~keys.is_in(list(known.levels or ()) if known else []))
+            unknown.update(_commonest(strange))
+            start, total, present = start + len(keys), total + len(strange), present + keys.count()
+        if not present:
+            self.warnings += _empty_warning(self.sources, feature)
+        if known and self.sources[0].staged:
+            self.warnings += _ambiguous_words(self.sources[0], known, present < start)
+        if known and total:
+            self.warnings.append(_unknown_levels(known, unknown, total, present, self.sources))
 
 
 def _commonest(texts: pl.Series) -> dict[str, int]:
@@ -138,21 +181,10 @@ def _empty_warning(sources: Sequence[Source], feature: Feature) -> Iterator[str]
         yield f"The column {feature.name!r} is EMPTY, so everyone is scored with a missing value."
 
 
-def _level_warnings(sources: Sequence[Source], feature: Feature) -> Iterator[str]:
-    levels, unknown, total, present = feature.levels or (), Counter[str](), 0, 0
-    has_blanks = False
-    for column, source in chunks(sources, feature.name):
-        keys = values.read_levels(column, levels, source.dialect(feature.name)).drop_nulls()
-        has_blanks |= len(keys) < len(column)
-        strange = keys.filter(~keys.is_in(list(levels)))
-        unknown.update(_commonest(strange))
-        total, present = total + len(strange), present + len(keys)
-    if not present:
-        yield from _empty_warning(sources, feature)
-    if sources[0].staged:
-        yield from _ambiguous_words(sources[0], feature, has_blanks)
-    if not total:
-        return
+def _unknown_levels(
+    feature: Feature, unknown: Counter[str], total: int, present: int, sources: Sequence[Source]
+) -> str:
+    levels = feature.levels or ()
     loose = by_loose_key(levels)
     count = f"{total:,} of {present:,} values of {feature.name!r} are unknown to the model"
     if 2 * total > present:
@@ -161,10 +193,8 @@ def _level_warnings(sources: Sequence[Source], feature: Feature) -> Iterator[str
         advice = "Some differ from a known level only in case, spacing or the form of a number"
     else:
         advice = "They are scored as the model scores an unknown level"
-    key = (
-        " If a word meant no value at fitting, list it in csv.missing." if sources[0].staged else ""
-    )
-    yield f"{count}{_examples(unknown)}. {advice}. The model knows {listed(levels)}.{key}"
+    key = " If a word meant no value at fitting, list it in csv.missing." * bool(sources[0].staged)
+    return f"{count}{_examples(unknown)}. {advice}. The model knows {listed(levels)}.{key}"
 
 
 def _ambiguous_words(source: Source, feature: Feature, has_blanks: bool) -> Iterator[str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from recourse_engine.analysis.settings import StatisticsSettings
 from recourse_engine.model.additive import Model
-from recourse_engine.model.decision import Decision
+from recourse_engine.policy.judge import Judge
 from recourse_engine.policy.policy import Policy
 from recourse_engine.report.words import Names
 
@@ -13,8 +13,10 @@ from recourse_engine.report.words import Names
 @dataclass(frozen=True)
 class Context:
     title: str
-    model: Model
-    decision: Decision
+    judge: Judge
+    overshoot: float
+    """By which plans were measured."""
+    trends: Mapping[str, int]
     policy: Policy
     scenarios: Mapping[str, Policy]
     names: Names
@@ -28,3 +30,7 @@ class Context:
     solver: str
     node_limit: int
     seed: int
+
+    @property
+    def model(self) -> Model:
+        return self.judge.model

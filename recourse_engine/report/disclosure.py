@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from recourse_engine.analysis.checks import Check
 from recourse_engine.analysis.comparison import Line
 from recourse_engine.analysis.groups import OVERALL, Group
 from recourse_engine.analysis.summary import Summary, group_of
@@ -170,8 +171,12 @@ def _line(table: str, line: Line, summary: Summary, hidden: Hidden) -> Line | No
     metric = line.get("metric")
     if group == OVERALL and metric is not None and metric not in summary.metrics:
         return line  # the overall counts say nothing about any group
+    if group == OVERALL and table == "checks":
+        return line
     if involved & hidden.groups:
         return None
+    if table == "checks" and Check(line["check"]).among == "people":
+        return None if group in hidden.unread | hidden.approvals else line
     if involved & hidden.moves and line.get("split") == "cost":
         return None
     if table != "obstacles" and (

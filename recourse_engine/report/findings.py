@@ -174,13 +174,13 @@ def _by(margin: float) -> str:
     return f" by a margin of {margin:g}" if margin else ""
 
 
-def findings_section(disclosed: Disclosed, context: Context) -> Iterator[Block]:
+def findings_section(disclosed: Disclosed, context: Context, doubts: list[str]) -> Iterator[Block]:
     summary = disclosed.summary
     yield Heading("Findings")
     yield Paragraph(" ".join(overview(summary, context.policy.margin)))
     yield from (
         Paragraph(words.capital(warning), "warning")
-        for warning in [*context.warnings, *left_out(summary)]
+        for warning in [*context.warnings, *left_out(summary), *doubts]
     )
     yield Paragraph(_tally_of_verdicts(disclosed))
     if read := [

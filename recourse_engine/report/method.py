@@ -17,7 +17,8 @@ LIMITS = (
     "model's approval, and may be no more likely to repay.",
     "Plans are not adverse-action reasons, and must not be given to applicants as such.",
     "“No recourse” and every cost hold under the rules above. Other rules give other figures. "
-    "Features change independently, though in life one change may bring another.",
+    "Unless a rule links them, features change independently, though in life one change may bring "
+    "another.",
     "Costs are those of people who have a plan. A group can have low costs because its hardest "
     "cases have no plan at all.",
     "Gaps are not adjusted for other differences between the groups.",

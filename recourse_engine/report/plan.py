@@ -15,9 +15,10 @@ MOST_OBSTACLES = 5
 
 class Change(NamedTuple):
     feature: str
-    old: float | str
+    old: float | str | None
     new: float | str
-    cost: float
+    cost: float | None = None
+    """None for a column that only follows."""
 
 
 def standing(decision: Decision, score: float) -> str:
@@ -47,22 +48,30 @@ def plan_table(
     if most_joint_terms is not None and len(rest := joint[most_joint_terms:]) > 1:
         joint[most_joint_terms:] = [(f"{len(rest)} smaller joint effects", sum(e for _, e in rest))]
     rows = [
-        [_in_words(change, names), words.number(change.cost), words.signed(effect)]
+        [in_words(change, names), words.number(change.cost), words.signed(effect)]
         for change, effect in zip(changes, main_effects.values(), strict=True)
     ]
     rows += [[text, "", words.signed(effect)] for text, effect in joint]
-    total = sum(change.cost for change in changes)
+    total = sum(change.cost or 0 for change in changes)
     rows.append(["In all", words.number(total), words.signed(sum(effects))])
     result = standing(decision, float(model.score(before_and_after)[1]))
     return Table(f"{caption} leads to {result}.", ["Change", "Cost", "Effect on the score"], rows)
 
 
-def _in_words(change: Change, names: words.Names) -> str:
+def in_words(change: Change, names: words.Names) -> str:
+    name, rises = names.feature(change.feature), None
+    if isinstance(change.new, float) and isinstance(change.old, float):
+        rises = change.new > change.old
+    if change.cost is None:
+        old, new = (names.rough_value(change.feature, x) for x in (change.old, change.new))
+        verb = "goes" if rises is None else "rises" if rises else "falls"
+        return f"{name} {verb} from {old} to {new}"
     old, new = (names.value(change.feature, value) for value in (change.old, change.new))
-    verb = "Change"
-    if not isinstance(change.new, str):
-        verb = "Raise" if change.new > float(change.old) else "Lower"
-    return f"{verb} {names.feature(change.feature)} from {old} to {new}"
+    if names.of(change.feature).start == 0:
+        return f"{name}: {new}"
+    return (
+        f"{'Change' if rises is None else 'Raise' if rises else 'Lower'} {name} from {old} to {new}"
+    )
 
 
 def obstacles(

@@ -12,6 +12,7 @@ import jinja2
 import matplotlib
 
 from recourse_engine.analysis.summary import Summary
+from recourse_engine.report.checks import checks_section, doubts
 from recourse_engine.report.context import Context
 from recourse_engine.report.disclosure import Disclosed, disclose
 from recourse_engine.report.document import Block, Heading
@@ -45,9 +46,10 @@ def _blocks(disclosed: Disclosed, context: Context) -> Sequence[Block]:
     summary = disclosed.summary
     appendix: list[Block] = [Heading("Appendix"), findings_table(summary, context)]
     return [
-        *findings_section(disclosed, context),
+        *findings_section(disclosed, context, list(doubts(summary, context))),
         *groups_section(disclosed, context),
         *features_section(summary, context),
+        *checks_section(summary, context),
         *reasons_section(summary, context),
         *rules_section(context),
         *method_section(disclosed, context),

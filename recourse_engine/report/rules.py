@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from recourse_engine.model.additive import Model
-from recourse_engine.model.decision import Decision
+from recourse_engine.policy.judge import Judge
 from recourse_engine.policy.level_rule import LevelRule
+from recourse_engine.policy.links import Links
 from recourse_engine.policy.number_rule import NumberRule
 from recourse_engine.policy.policy import Policy, Rule
 from recourse_engine.report import words
@@ -26,7 +26,9 @@ MEASURES = {
 def rules_section(context: Context) -> Iterator[Block]:
     policy, names = context.policy, context.names
     yield Heading("Rules and costs")
-    yield Paragraph(f"{decision_sentence(context.model, context.decision)} {_limits_of(policy)}")
+    others = len(context.judge.others)
+    agree = f" {words.counted(others, 'other model')} must approve it too." if others else ""
+    yield Paragraph(f"{decision_sentence(context.judge)} {_limits_of(policy)}{agree}")
     yield Paragraph(
         f"A plan costs the sum of its changes. {MEASURES[policy.measure]} The same costs apply to "
         "everyone. They are the auditor's assumption, not a measure of effort or money."
@@ -48,7 +50,8 @@ def rules_section(context: Context) -> Iterator[Block]:
     ]
     if rows:
         yield Table("What may change", ["Feature", "Allowed", "Cost"], rows, 3, len(rows) > 25)
-    if fixed := [names.feature(n) for n in context.model.inputs if n not in policy.features]:
+    yield from _links(context.judge.links, names)
+    if fixed := list(map(names.feature, context.judge.fixed_under(policy.features))):
         yield Paragraph(f"These inputs of the model never change: {'; '.join(fixed)}.")
     for name, scenario in context.scenarios.items():
         yield Heading(f"Scenario “{name}”", 4)
@@ -57,28 +60,54 @@ def rules_section(context: Context) -> Iterator[Block]:
         )
 
 
-def decision_sentence(model: Model, decision: Decision) -> str:
+def _links(links: Links, names: words.Names) -> Iterator[Block]:
+    rows = [[names.feature(name), text] for name, text in links.derived.items()]
+    for name, group in links.one_hot.items():
+        columns = words.joined(filter(None, group.values()))
+        rows.append([columns, f"1 for the level of {names.feature(name)}, and 0 for the others"])
+    if rows or links.constraints:
+        yield Paragraph(
+            "In a formula, a column's name stands for its value after the plan, and “old.” before "
+            "a name for the value that it had.",
+            "note",
+        )
+    if rows:
+        yield Table("What follows from a plan, at no cost", ["Column", "Becomes"], rows, 2)
+    if links.constraints:
+        caption = "What a plan must keep, if it changes a column of the formula"
+        yield Table(
+            caption, ["Constraint", "Formula"], list(map(list, links.constraints.items())), 2
+        )
+
+
+def decision_sentence(judge: Judge) -> str:
+    model, decision, links = judge.model, judge.decision, judge.links
+    also = f", and when {words.joined(links.require)}" if links.require else ""
     if decision.target is not None:
         low, high = map(words.exact, decision.target)
-        return f"A person is approved when the model predicts from {low} to {high}."
+        return f"A person is approved when the model predicts from {low} to {high}{also}."
     label = (model.class_names or model.classes)[decision.favours_second_class]
+    threshold = f"“{links.threshold}”" if links.threshold else f"{100 * decision.threshold:g}%"
     return (
         f"A person is approved when the model gives the class “{label}” a probability above "
-        f"{100 * decision.threshold:g}%."
+        f"{threshold}{also}."
     )
 
 
 def _limits_of(policy: Policy) -> str:
     most = words.counted(policy.max_changes, "feature") if policy.max_changes else ""
     text = f"A plan may change {f'at most {most}' if most else 'any number of features'}."
-    return text + (
-        f" It must clear approval by a margin of {policy.margin:g}." if policy.margin else ""
-    )
+    if policy.margin:
+        text += f" It must clear approval by a margin of {policy.margin:g}."
+    if policy.overshoot:
+        share = f"{100 * policy.overshoot:g}%"
+        text += f" It must still win if the person goes up to {share} further than asked."
+    return text
 
 
 def differences(before: Policy, after: Policy, names: words.Names) -> Iterator[str]:
     """What is said of the second policy that is not true of the first."""
-    if (before.max_changes, before.margin) != (after.max_changes, after.margin):
+    if _limits_of(before) != _limits_of(after):
         yield _limits_of(after)
     if before.measure != after.measure:
         yield MEASURES[after.measure]
@@ -108,6 +137,8 @@ def allowed_moves(rule: Rule, names: words.Names) -> str:
 
 def _number_moves(rule: NumberRule, names: words.Names) -> Iterator[str]:
     name = rule.feature
+    if (start := names.of(name).start) is not None:
+        yield f"an action that starts at {names.value(name, start)}"
     yield DIRECTIONS[rule.direction]
     if rule.grid.step:
         yield f"to a multiple of {names.with_unit(name, words.exact(rule.grid.step))}"

@@ -126,7 +126,8 @@ class Names:
         return {level_named(key, known): text for key, text in labels.items()}.get(level, level)
 
     def with_unit(self, feature: str, amount: str) -> str:
-        return f"{amount} {self.of(feature).unit or ''}".strip()
+        unit = self.of(feature).unit or ""
+        return f"{amount}{unit}" if unit == "%" else f"{amount} {unit}".strip()
 
     def value(self, feature: str, value: float | str | None) -> str:
         """A value of the column. A logarithm is shown as its plain amount."""
@@ -139,3 +140,12 @@ class Names:
         if self.of(feature).transform and abs(value) < 300:
             value = float(f"{10**value:.12g}")
         return self.with_unit(feature, exact(value))
+
+    def rough_value(self, feature: str, value: float | str | None) -> str:
+        """For a value that nobody has to aim at."""
+        if not isinstance(value, float) or value in (self.of(feature).special or ()):
+            return self.value(feature, value)
+        amount = 10**value if self.of(feature).transform and abs(value) < 300 else value
+        return self.with_unit(
+            feature, exact(round(amount, 2) if abs(amount) >= 10 else float(f"{amount:.4g}"))
+        )

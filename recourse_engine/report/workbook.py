@@ -23,6 +23,7 @@ SHEETS = {
     "dependence": "With one feature fixed: the share who lose recourse, and others' rise in cost.",
     "reasons": "Each gap in mean cost by feature, and in distance from approval by term.",
     "obstacles": "For people with no recourse, each fixed feature's pull towards approval.",
+    "checks": "How many rows, plans and proofs fail each check.",
     "sensitivity": "Each finding under each scenario.",
 }
 MOST_ROWS = 100_000

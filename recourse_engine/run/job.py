@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING
 from pydantic import ValidationError
 
 from recourse_engine.errors import InputError, RunError, safe_message
-from recourse_engine.run.prepare import Request, now, prepare
+from recourse_engine.run.prepare import now, prepare
+from recourse_engine.run.request import Request
 from recourse_engine.store.folder import (
     MANIFEST,
-    MODEL_COPY,
     WORK,
     locked,
     new_dated_folder,
@@ -54,13 +54,13 @@ def open_job(request: Request, out: str | PathLike[str] | None) -> Iterator["Job
     require_usable(Path(out)) if out else require_folder(REPORTS)
     with ExitStack() as stack:
         with TemporaryDirectory() as scratch:
-            manifest, model = prepare(request, Path(scratch))
+            manifest, copies = prepare(request, Path(scratch))
             folder = (Path(out) if out else new_dated_folder(REPORTS)).absolute()
             run = _earlier_run(folder, manifest)
             if run is None or not run.manifest.finished:
                 folder.mkdir(parents=True, exist_ok=True)
                 stack.enter_context(locked(folder))
-                run = _start(folder, manifest, model)
+                run = _start(folder, manifest, copies)
         with _saying_how_to_resume(folder):
             yield Job(run, request.workers)
 
@@ -74,7 +74,7 @@ def _earlier_run(folder: Path, manifest: Manifest) -> StoredRun | None:
     return None
 
 
-def _start(folder: Path, manifest: Manifest, model: bytes) -> StoredRun:
+def _start(folder: Path, manifest: Manifest, copies: dict[str, bytes]) -> StoredRun:
     """Looks again, under the lock. The manifest goes first: it marks the folder as ours."""
     if earlier := _earlier_run(folder, manifest):
         if earlier.manifest.finished:
@@ -89,7 +89,8 @@ def _start(folder: Path, manifest: Manifest, model: bytes) -> StoredRun:
     inputs = manifest.inputs.model_copy(update={"data": data})
     manifest = manifest.model_copy(update={"inputs": inputs})
     write_whole(folder, f"{WORK}/{MANIFEST}", manifest.dump())
-    write_whole(folder, MODEL_COPY, model)
+    for name, content in copies.items():
+        write_whole(folder, name, content)
     for path in staged:
         shutil.move(path, folder / WORK / path.name)
     return StoredRun(folder, manifest)
@@ -150,7 +151,7 @@ class Job:
 
         progress.step(WRITING, 0, 1)
         solved, asked = (self._receipts(stage).values() for stage in ("solve", "what_if"))
-        outputs = {MODEL_COPY: self.run.manifest.inputs.model_copy_sha256}
+        outputs = self.run.manifest.inputs.copies
         outputs |= {name: digest for r in (*solved, *asked) for name, digest in r.files.items()}
         totals = {
             "finished": now(),

@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 
 from recourse_engine.errors import RunError
-from recourse_engine.model.additive import Model
+from recourse_engine.model.additive import Feature, Model
+from recourse_engine.policy.links import NO_LEVEL
 from recourse_engine.population import values
 from recourse_engine.population.dataset import read_ids, source_numbers
 from recourse_engine.population.sources import ROW_FAULT, Source
@@ -15,6 +16,8 @@ from recourse_engine.solve.solver import Solution
 from recourse_engine.solve.status import STATUS_NAMES, Status
 from recourse_engine.store import row_tables
 from recourse_engine.store.stored_run import StoredRun
+
+NO_THRESHOLD = "decision.threshold gives no number from 0 to 1"
 
 
 class Records(NamedTuple):
@@ -25,16 +28,36 @@ class Records(NamedTuple):
 def read_partition(run: StoredRun, partition: int) -> Records:
     pieces = [_read_slice(run, *piece) for piece in _slices(run, run.manifest.rows_of(partition))]
     people, about = _schemas(run)
-    return Records(
+    records = Records(
         pl.concat([people.to_frame(), *(pl.DataFrame(piece, people) for piece, _ in pieces)]),
         pl.concat([about.to_frame(), *(pl.DataFrame(piece, about) for _, piece in pieces)]),
     )
+    links = run.manifest.links
+    return _with_formulas(run, records) if links.computed or links.threshold else records
+
+
+def _with_formulas(run: StoredRun, records: Records) -> Records:
+    """Adds the computed columns, and marks the rows for which the lender has no threshold."""
+    matrix, computed = run.people(records.people), []
+    run.judge.formulas.fill_in(matrix)
+    for name in run.manifest.links.computed:
+        column = pl.Series(matrix[:, run.model.index[name]], nan_to_null=True)
+        if (levels := run.model.feature(name).levels) is not None:
+            column = pl.Series([*levels, NO_LEVEL]).gather(column.cast(pl.Int64))
+        computed.append(column.alias(run.manifest.columns[name]))
+    lacks = pl.when(pl.Series(run.judge.lacks_threshold(matrix))).then(pl.lit(NO_THRESHOLD))
+    about = records.about.with_columns(pl.col("problem").fill_null(lacks))
+    return Records(records.people.with_columns(computed), about)
+
+
+def _read_columns(run: StoredRun) -> dict[str, Feature]:
+    return {name: f for name, f in run.columns.items() if name not in run.manifest.links.computed}
 
 
 def _schemas(run: StoredRun) -> tuple[pl.Schema, pl.Schema]:
     manifest, names = run.manifest, run.manifest.columns
     people, about = pl.Schema(row_tables.PEOPLE), pl.Schema({"row": pl.Int64, "problem": pl.String})
-    for name, feature in run.model.inputs.items():
+    for name, feature in _read_columns(run).items():
         people[names[name]] = pl.Float64() if feature.levels is None else pl.String()
     if manifest.settings.id is not None:
         about[names[manifest.settings.id]] = (
@@ -57,13 +80,15 @@ def _slices(run: StoredRun, rows: range) -> Iterator[tuple[Source, int, range]]:
 
 def _read_slice(run: StoredRun, source: Source, start: int, rows: range) -> tuple[dict, dict]:
     manifest, names = run.manifest, run.manifest.columns
-    columns = source.read([*names, *([ROW_FAULT] if source.staged else [])], start, len(rows))
+    wanted = [*_read_columns(run), *(c for spec in manifest.attributes for c in spec.columns)]
+    wanted += filter(None, [manifest.settings.id, source.staged and ROW_FAULT])
+    columns = source.read(list(dict.fromkeys(wanted)), start, len(rows))
     if not source.staged and not source.is_unchanged():
         raise RunError(f"{source.path} changed while the audit was reading it.")
     row = pl.int_range(rows.start, rows.stop, eager=True)
     problem = columns.get(ROW_FAULT, pl.repeat(None, len(rows), dtype=pl.String, eager=True))
     people = {"row": row}
-    for name, feature in run.model.inputs.items():
+    for name, feature in _read_columns(run).items():
         if feature.levels is not None:
             people[names[name]] = values.read_levels(
                 columns[name], feature.levels, source.dialect(name)
@@ -115,9 +140,9 @@ def outcomes_table(
     return joined.select(*row_tables.OUTCOMES, *about.columns[2:])
 
 
-def changes_table(run: StoredRun, people: pl.DataFrame, solution: Solution) -> pl.DataFrame:
-    """`people` holds the lines that `solution` covers."""
-    model, changes = run.model, solution.changes
+def changes_table(run: StoredRun, people: pl.DataFrame, changes: np.ndarray) -> pl.DataFrame:
+    """`people` holds the lines that the solution covers. Its effects are laid out alike."""
+    model = run.model
     old_level, new_level = _levels(model, people, run.manifest.columns, changes)
     is_number = np.array([feature.levels is None for feature in model.features])[changes["column"]]
     return pl.DataFrame(

@@ -13,6 +13,7 @@ from recourse_engine.store.folder import (
     COMPARISON,
     MANIFEST,
     MODEL_COPY,
+    OTHER_MODELS,
     clear_work,
     locked,
     make_room,
@@ -89,7 +90,7 @@ def _in_todays_format(run: StoredRun) -> StoredRun:
 
 def solved_outputs(run: StoredRun) -> dict[str, str]:
     """The files that the summary and the reports are made from."""
-    sources = (MODEL_COPY, *ROW_TABLES)
+    sources = (MODEL_COPY, OTHER_MODELS, *ROW_TABLES)
     return {
         name: digest
         for name, digest in run.manifest.outputs.items()
@@ -99,11 +100,13 @@ def solved_outputs(run: StoredRun) -> dict[str, str]:
 
 def context_of(run: StoredRun, summary: Summary) -> Context:
     manifest, settings, inputs = run.manifest, run.manifest.settings, run.manifest.inputs
-    files = [("Model", [inputs.model]), ("Data", inputs.data), ("Reference data", inputs.reference)]
+    files = [("Model", [inputs.model]), ("Other model", list(inputs.other_models.values()))]
+    files += [("Data", inputs.data), ("Reference data", inputs.reference)]
     return Context(
         title=settings.report.title,
-        model=run.model,
-        decision=manifest.decision,
+        judge=run.judge,
+        overshoot=settings.what_if.overshoot,
+        trends=manifest.profile.trends if manifest.profile else {},
         policy=manifest.policy,
         scenarios=manifest.scenarios,
         names=run.names,
@@ -126,8 +129,6 @@ def context_of(run: StoredRun, summary: Summary) -> Context:
 
 def _routes(run: StoredRun) -> str:
     main = run.route(run.manifest.policy)
-    others = [
-        f"“{name}”" for name, policy in run.manifest.scenarios.items() if run.route(policy) != main
-    ]
-    other = "search" if main == "milp" else "milp"
-    return main + (f" ({other} under {', '.join(others)})" if others else "")
+    routes = {name: run.route(policy) for name, policy in run.manifest.scenarios.items()}
+    others = [f"{route} under “{name}”" for name, route in routes.items() if route != main]
+    return main + (f" ({', '.join(others)})" if others else "")

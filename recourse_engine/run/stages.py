@@ -18,6 +18,7 @@ from recourse_engine.build import source_digest
 from recourse_engine.errors import RunError, safe_message
 from recourse_engine.policy.policy import Policy
 from recourse_engine.run import partition as layout
+from recourse_engine.run.plan_checks import check_plans
 from recourse_engine.run.sampling import in_sample
 from recourse_engine.solve.solver import Solution, Solver
 from recourse_engine.solve.status import Status
@@ -57,16 +58,20 @@ class _Worker:
     solvers: dict[object, Solver] = field(default_factory=dict)
     cpu_seconds: float = 0.0
 
-    def solve(self, key: object, policy: Policy, people: np.ndarray) -> Solution:
-        """Counts the time for tables, options, search and checks, but not for loading kernels."""
+    def solver(self, key: object, policy: Policy) -> Solver:
         if key not in self.solvers:
-            _ = self.run.model
+            _ = self.run.judge.formulas
             start = time.thread_time()
             self.solvers[key] = self.run.solver(policy)
             self.cpu_seconds += time.thread_time() - start
             self.solvers[key].compile()
+        return self.solvers[key]
+
+    def solve(self, key: object, policy: Policy, people: np.ndarray) -> Solution:
+        """Counts the time for tables, options, search and checks, but not for loading kernels."""
+        solver = self.solver(key, policy)
         start = time.thread_time()
-        solution = self.solvers[key].solve(people)
+        solution = solver.solve(people)
         self.cpu_seconds += time.thread_time() - start
         return solution
 
@@ -104,9 +109,11 @@ def _solve(worker: _Worker, task: Task) -> tuple[dict[str, pl.DataFrame], int]:
     solution = worker.solve("main", run.manifest.policy, run.people(valid))
     tables = {
         "outcomes": layout.outcomes_table(run, records.about, valid["row"].to_numpy(), solution),
-        "changes": layout.changes_table(run, valid, solution),
+        "changes": layout.changes_table(run, valid, solution.changes),
         "people": records.people,
     }
+    if run.has_table("effects"):
+        tables["effects"] = layout.changes_table(run, valid, solution.effects).drop("cost")
     return tables, int((solution.status != Status.approved).sum())
 
 
@@ -121,7 +128,11 @@ def _what_if(worker: _Worker, task: Task) -> tuple[dict[str, pl.DataFrame], int]
                 "scenario": pl.lit(scenario, pl.String),
             }
             frames.append(frame.with_columns(**names).select(*WHAT_IF))
-    return {"what_if": pl.concat(frames).sort("row", maintain_order=True)}, 0
+    worker.solver("main", run.manifest.policy)  # loads the kernels, which is not timed
+    start = time.thread_time()
+    checks = check_plans(run, task.partition, worker.solvers)
+    worker.cpu_seconds += time.thread_time() - start
+    return {"what_if": pl.concat(frames).sort("row", maintain_order=True), "checks": checks}, 0
 
 
 class Question(NamedTuple):

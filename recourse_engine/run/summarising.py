@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from recourse_engine.analysis.breakdown import RefusedPeople
+from recourse_engine.analysis.checks import IMPLAUSIBLE, Check, Failures
 from recourse_engine.analysis.groups import OVERALL, Attribute
 from recourse_engine.analysis.outcomes import COUNTS, Outcomes, counted_as
 from recourse_engine.analysis.summary import Study, Summary, summarise
@@ -16,7 +17,7 @@ from recourse_engine.analysis.summary_tables import SUMMARY_SCHEMAS
 from recourse_engine.analysis.what_if import Scenario, WhatIf
 from recourse_engine.errors import InputError
 from recourse_engine.population.attributes import AttributeSpec, membership
-from recourse_engine.population.values import level_codes
+from recourse_engine.population.values import TOO_LARGE, level_codes
 from recourse_engine.report.disclosure import Disclosed, disclose
 from recourse_engine.report.findings import finding_sentence
 from recourse_engine.run.sampling import in_sample
@@ -32,9 +33,8 @@ BLOCK_CELLS = 500_000
 def compute_summary(run: StoredRun) -> Summary:
     manifest, settings = run.manifest, run.manifest.settings
     study = Study(
-        run.model,
+        run.judge,
         manifest.policy,
-        manifest.decision.window(),
         settings.groups.intersect,
         _references(run),
         settings.statistics,
@@ -47,7 +47,9 @@ def compute_summary(run: StoredRun) -> Summary:
     )
     attributes = read_attributes(run)
     blocks = _blocks(run, outcomes.status, attributes)
-    return summarise(study, outcomes, attributes, blocks, _what_if(run, outcomes))
+    return summarise(
+        study, outcomes, attributes, blocks, _what_if(run, outcomes), list(_failures(run))
+    )
 
 
 def _references(run: StoredRun) -> dict[str, str]:
@@ -141,6 +143,33 @@ def _what_if(run: StoredRun, outcomes: Outcomes) -> WhatIf:
     )
 
 
+def _failures(run: StoredRun) -> Iterator[Failures]:
+    """Every check that was made has a line, even if nobody failed it."""
+    if not run.has_table("checks"):
+        return
+    invalid = pl.concat(part.drop_nulls() for part in run.parts("outcomes", ["row", "problem"]))
+    is_large, nobody = invalid["problem"].str.ends_with(TOO_LARGE), np.zeros(0, int)
+    if len(invalid):
+        yield Failures(Check.unreadable, None, invalid["row"].filter(~is_large).to_numpy(), nobody)
+        yield Failures(Check.too_large, None, invalid["row"].filter(is_large).to_numpy(), nobody)
+    what_if = run.manifest.settings.what_if
+    made = [*IMPLAUSIBLE, *[Check.fails_overshoot] * bool(what_if.overshoot)]
+    made += [Check.fails_other_model] * bool(what_if.other_models)
+    made += [Check.cap_alone] * run.manifest.policy.is_capped
+    kinds = {"check": pl.Categorical, "subject": pl.Categorical}
+    table = pl.concat(part.cast(kinds) for part in run.parts("checks"))  # type: ignore[arg-type]
+    for check in made:
+        lines = table.filter(check=check.value)
+        subjects = sorted(lines["subject"].drop_nulls().unique())
+        for subject in (
+            None,
+            *(what_if.other_models if check == Check.fails_other_model else subjects),
+        ):
+            some = lines if subject is None else lines.filter(subject=subject)
+            rows = (some.filter(proven=proven)["row"].to_numpy() for proven in (True, False))
+            yield Failures(check, subject, *rows)
+
+
 def summary_files(run: StoredRun, summary: Summary) -> dict[str, bytes]:
     files = {
         f"summary/{name}.parquet": parquet_bytes(table) for name, table in summary.tables.items()
@@ -167,6 +196,7 @@ def summary_document(run: StoredRun, summary: Summary) -> dict[str, Any]:
             for line in overall
         },
         "findings": findings,
+        "checks": summary.lines("checks"),
         "warnings": run_warnings(run, summary),
         "attributes": summary.attributes,
         "metrics": summary.metrics,
@@ -218,5 +248,5 @@ def load_disclosed(run: StoredRun) -> Disclosed:
 
 def load_summary(run: StoredRun) -> Summary:
     document = load_document(run)
-    tables = {name: run.parquet(f"summary/{name}.parquet") for name in SUMMARY_SCHEMAS}
+    tables = {name: run.summary_table(name) for name in SUMMARY_SCHEMAS}
     return Summary(tables, document["attributes"], document["metrics"], document["solved_again"])

@@ -4,12 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recourse_engine.model.additive import Model
 from recourse_engine.policy.number_rule import NumberRule
-from recourse_engine.policy.policy import Policy
 from recourse_engine.solve.tables import record
+from recourse_engine.solve.variables import DRIVER, STAYS, Variables
 
-START = record(position="f8", floor="f8", ceiling="f8")
+STEPS = record(near="i8", far="i8", exist="?")
+START = record(
+    position="f8",
+    floor="f8",
+    ceiling="f8",
+    up=STEPS,  # for a driver, the steps that lie between them
+    down=STEPS,
+)
 """Where a person stands on a numeric lever, and the values that they may move between."""
 
 ANSWER = record(
@@ -22,7 +28,7 @@ ANSWER = record(
 
 class Batch(NamedTuple):
     cells: np.ndarray  # by (person, feature)
-    intercepts: np.ndarray
+    values: np.ndarray  # by person: the offset, and under linked rules each feature's value
     starts: np.ndarray  # by (person, lever)
     earlier: np.ndarray  # by (person, plan, lever): the cells of the plans already given
 
@@ -33,22 +39,46 @@ class Batch(NamedTuple):
 class Answers(NamedTuple):
     results: np.ndarray  # an ANSWER for each person
     cells: np.ndarray  # by (person, lever): the best plan's cells
+    steps: np.ndarray  # the same, for the drivers that move
+
+    def take(self, people: np.ndarray | slice) -> "Answers":
+        return Answers(*(array[people] for array in self))
 
 
-def make_batch(
-    model: Model, policy: Policy, people: np.ndarray, cells: np.ndarray | None = None
-) -> Batch:
+def make_batch(variables: Variables, people: np.ndarray, cells: np.ndarray | None = None) -> Batch:
     """`cells` saves looking them up again."""
+    model, rules = variables.model, variables.policy.rules
     cells = model.cells(people) if cells is None else cells
-    starts = np.zeros((len(people), len(policy.rules)), START)
-    for lever, rule in enumerate(policy.rules):
+    starts = np.zeros((len(people), len(rules)), START)
+    for lever, rule in enumerate(rules):
         if isinstance(rule, NumberRule):
-            values = people[:, model.index[rule.feature]]
-            starts["position"][:, lever] = rule.position(values)
-            starts["floor"][:, lever], starts["ceiling"][:, lever] = rule.reach(values)
-    earlier = np.zeros((len(people), 0, len(policy.rules)), np.uint16)
-    return Batch(cells.astype(np.uint16, order="C"), model.intercepts(people), starts, earlier)
+            values, start = people[:, model.index[rule.feature]], starts[:, lever]
+            start["position"] = rule.position(values)
+            start["floor"], start["ceiling"] = rule.reach(values)
+            if variables.kinds[lever] == DRIVER:
+                _count_steps(start, rule, values)
+    offsets = np.zeros(len(people)) if model.offset is None else people[:, model.offset]
+    known = np.column_stack([offsets, people] if variables.is_linked else [offsets])
+    earlier = np.zeros((len(people), 0, len(rules)), np.uint16)
+    return Batch(cells.astype(np.uint16, order="C"), np.ascontiguousarray(known), starts, earlier)
+
+
+def _count_steps(start: np.ndarray, rule: NumberRule, old: np.ndarray) -> None:
+    (low, high), up, down = rule.stored_range, start["up"], start["down"]
+    floor, ceiling = np.maximum(start["floor"], low), np.minimum(start["ceiling"], high)
+    above, below = np.nextafter(old, np.inf), np.nextafter(old, -np.inf)
+    up["near"], up["far"] = rule.grid.counts_between(np.maximum(above, floor), ceiling)
+    down["far"], down["near"] = rule.grid.counts_between(floor, np.minimum(below, ceiling))
+    up["exist"], down["exist"] = up["near"] <= up["far"], down["far"] <= down["near"]
+
+
+def staying(variables: Variables, batch: Batch) -> np.ndarray:
+    """By (person, lever), the cell that stands for no change."""
+    levers = slice(len(variables.policy.rules))
+    is_driver = np.equal(variables.kinds[levers], DRIVER)
+    return np.where(is_driver, np.uint16(STAYS), batch.cells[:, variables.columns[levers]])
 
 
 def blank_answers(batch: Batch) -> Answers:
-    return Answers(np.zeros(len(batch.cells), ANSWER), np.zeros(batch.starts.shape, np.uint16))
+    cells, steps = (np.zeros(batch.starts.shape, kind) for kind in (np.uint16, np.int64))
+    return Answers(np.zeros(len(batch.cells), ANSWER), cells, steps)

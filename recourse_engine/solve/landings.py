@@ -4,6 +4,7 @@ import numpy as np
 
 from recourse_engine.model.additive import Feature
 from recourse_engine.policy.number_rule import NumberRule
+from recourse_engine.solve.variables import as_written
 
 UP, DOWN = 0, 1
 
@@ -20,9 +21,7 @@ def landing_values(feature: Feature, rule: NumberRule) -> np.ndarray:
         found = _first_ordinary(rule, ends[cells], way)
         stored = rule.grid.stored(found)
         inside = (lowest[cells] <= stored) & (stored <= highest[cells]) & np.isfinite(stored)
-        # A decimal and its float32 may straddle a cut. Then the float32 is the one to write.
-        written = np.where(feature.cells(found) == cells, found, stored)
-        values[way, cells[inside]] = written[inside]
+        values[way, cells[inside]] = as_written(feature, rule, found)[inside]
     return values
 
 

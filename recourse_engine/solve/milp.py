@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from recourse_engine.solve.batch import Answers, Batch
+from recourse_engine.solve.links import Links
 from recourse_engine.solve.program import Choices, Joint, Program
 from recourse_engine.solve.search.proof.options import list_options
 from recourse_engine.solve.search.scratch import Scratch
@@ -35,10 +36,10 @@ class WorkLeft:
 
 
 def solve_milp(
-    tables: Tables, goal: Goal, batch: Batch, scratch: Scratch, answers: Answers
+    tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, answers: Answers
 ) -> None:
     for person, result in enumerate(answers.results):
-        list_options(tables, goal, batch, scratch, person)
+        list_options(tables, goal, links, batch, scratch, person)
         choices = _choices(tables, goal, batch, scratch, person)
         plan, result["lower_bound"], result["proven"] = _cheapest_plan(
             choices, goal, lambda plan: goal.low <= _score(tables, scratch, plan) <= goal.high

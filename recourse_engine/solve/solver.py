@@ -7,16 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.core import event
 
-from recourse_engine.model.additive import Model
-from recourse_engine.model.decision import Window
+from recourse_engine.policy.judge import Judge
 from recourse_engine.policy.policy import Policy, change_costs
-from recourse_engine.solve.batch import Answers, Batch, blank_answers, make_batch
+from recourse_engine.solve.batch import Answers, Batch, blank_answers, make_batch, staying
+from recourse_engine.solve.enumeration import enumerate_plans
+from recourse_engine.solve.links import make_links
 from recourse_engine.solve.route import SolverName, route_of
 from recourse_engine.solve.search.proof.options import list_options
-from recourse_engine.solve.search.proof.tree import search
+from recourse_engine.solve.search.proof.tree import judge_plans, search
 from recourse_engine.solve.search.scratch import make_scratch
 from recourse_engine.solve.status import Status
 from recourse_engine.solve.tables import Goal, landed_values, make_goal, make_tables, record
+from recourse_engine.solve.variables import DRIVER, Variables
 
 CHANGE = record(person="i8", plan="i4", column="i4", old="f8", new="f8", cost="f8")
 PEOPLE_PER_CALL = 256  # Python sees Ctrl-C only between calls
@@ -33,57 +35,74 @@ class Solution(NamedTuple):
     plans: np.ndarray
     plans_proven: np.ndarray  # False where the search limit cut the list of plans short
     changes: np.ndarray
+    effects: np.ndarray  # as the changes, for the columns that follow
 
 
 class Solver:
     """Not safe to share between threads: it keeps one `Scratch`."""
 
-    def __init__(
-        self,
-        model: Model,
-        policy: Policy,
-        approval: Window,
-        aim: Window,
-        method: SolverName,
-        node_limit: int,
-    ) -> None:
-        """People outside `approval` are refused. A plan must reach `aim`, which has the margin."""
-        self.model, self.policy, self.approval = model, policy, approval
-        self.goal = make_goal(model, policy, aim, node_limit)
-        self.tables = make_tables(model, policy, self.goal.side)
-        self._columns = self.tables.levers["column"].astype(np.intp)
-        self._scratch = make_scratch(self.tables)
-        self.method = route_of(model, policy, method)
+    def __init__(self, judge: Judge, policy: Policy, asked: SolverName, node_limit: int) -> None:
+        self.judge, self.policy, self.model = judge, policy, judge.model
+        self.variables = Variables(judge, policy)
+        self.method = route_of(self.variables, asked)
+        self.goal = make_goal(self.variables, node_limit)
+        self.tables, self._links = (
+            make_tables(self.variables, self.goal.side),
+            make_links(self.variables),
+        )
+        self._columns = np.array(self.variables.columns[: len(policy.rules)], np.intp)
+        self._scratch = make_scratch(self.tables, self._links)
 
     def solve(self, people: np.ndarray, after_round: Callable[[], None] = lambda: None) -> Solution:
         """Each round finds one more plan for everyone who may still have one."""
         cells = self.model.cells(people)
         score = self.model.score(people, cells)
-        active = np.flatnonzero(~self.approval.holds(score))
+        active = np.flatnonzero(~self.judge.approves(people, score))
         solution = _unsolved(score)
-        batch = make_batch(self.model, self.policy, people[active], cells[active])
-        changes = [solution.changes]
+        batch = make_batch(
+            self.variables, people[active], None if self.judge.others else cells[active]
+        )
+        changes, effects = [solution.changes], [solution.effects]
         for plan in range(self.policy.count):
-            answers = self.answer(batch, self.goal)
-            new, costs = self._checked_plans(people[active], batch, answers)
+            old, answers = people[active], self.answer(batch, self.goal)
+            new, costs = self._checked_plans(old, batch, answers)
             kept = _record(solution, active, plan, answers.results, costs.sum(axis=1))
-            changes.append(self._changes(active[kept], plan, people, new[kept], costs[kept]))
+            who, old, new = active[kept], old[kept], new[kept]
+            changes.append(_differences(who, plan, self._columns, old, new, costs[kept]))
+            effects.append(self._effects(who, plan, old, new))
             more = kept & solution.plans_proven[active]
             earlier = np.concatenate([batch.earlier, answers.cells[:, None]], axis=1)
             active, batch = active[more], batch._replace(earlier=earlier).take(more)
             after_round()
             if not len(active):
                 break
-        joined = np.concatenate(changes)
-        return solution._replace(changes=joined[np.argsort(joined["person"], kind="stable")])
+        return solution._replace(changes=_by_person(changes), effects=_by_person(effects))
+
+    def has_plan(self, people: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For refused people: whether any plan exists, and whether that is known."""
+        batch = make_batch(self.variables, people)
+        answers = self.answer(batch, self.goal._replace(takes_any_plan=True))
+        claimed = answers.results["cost"] < np.inf
+        found = claimed & (self._checked_plans(people, batch, answers)[1].sum(axis=1) < np.inf)
+        return found, found | (answers.results["proven"] & ~claimed)
+
+    def holds(self, old: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Whether allowed plans pass the search's acceptance test, and whether that is known."""
+        if not self.goal.is_linked:
+            return self.judge.accepts(old, new, self.policy.margin), np.ones(len(old), bool)
+        batch = make_batch(self.variables, old)
+        plans = self._as_answers(batch, old, new)
+        self._in_parts(judge_plans, batch, self.goal, plans)
+        return plans.results["cost"] < np.inf, plans.results["proven"]
 
     def best_score(self, person: np.ndarray) -> tuple[float, bool]:
         """The score nearest the aim, on the person's own side of it, that any plan reaches.
 
         Found by bisection, to a millionth of the model's range. Also returns if that is proven.
+        It has no meaning under linked rules.
         """
         people = person[None, :]
-        batch, goal = make_batch(self.model, self.policy, people), self.goal
+        batch, goal = make_batch(self.variables, people), self.goal
         reached, proven = float(self.model.score(people)[0]), True
         rises = reached < goal.low
         beyond = goal.low if rises else goal.high
@@ -92,85 +111,130 @@ class Solver:
             trial = goal._replace(low=middle) if rises else goal._replace(high=middle)
             answers = self.answer(batch, trial)
             if answers.results["cost"][0] < np.inf:
-                reached = float(self.model.score(self._after(people, batch, answers))[0])
+                reached = float(self.model.score(self._new_values(people, batch, answers))[0])
             else:
                 beyond, proven = middle, proven and bool(answers.results["proven"][0])
         return reached, proven
 
     def compile(self, on_start: Callable[[], None] = lambda: None) -> None:
         """Loads the kernels, and calls `on_start` first if they have to be compiled."""
-        batch = make_batch(self.model, self.policy, np.zeros((1, len(self.model.features))))
+        batch = make_batch(self.variables, np.zeros((1, len(self.model.features))))
+        given, nobody = (self.tables, self.goal, self._links), batch.take(slice(0))
         with _on_compile(on_start):
             if self.method == "milp":
                 import recourse_engine.solve.milp  # noqa: F401
 
-                list_options(self.tables, self.goal, batch, self._scratch, 0)
-            else:
-                nobody = batch.take(slice(0))
-                search(self.tables, self.goal, nobody, self._scratch, blank_answers(nobody))
+                list_options(*given, batch, self._scratch, 0)
+            for kernel in (search, judge_plans) if self.method == "search" else (judge_plans,):
+                kernel(*given, nobody, self._scratch, blank_answers(nobody))
 
     def answer(self, batch: Batch, goal: Goal) -> Answers:
-        solve = search
-        if self.method == "milp":
-            from recourse_engine.solve.milp import solve_milp as solve  # slow to import
         answers = blank_answers(batch)
-        for start in range(0, len(batch.cells), PEOPLE_PER_CALL):
-            some = slice(start, start + PEOPLE_PER_CALL)
-            part = Answers(answers.results[some], answers.cells[some])
-            solve(self.tables, goal, batch.take(some), self._scratch, part)
+        if self.method == "enumeration":
+            enumerate_plans(self.variables, goal.node_limit, batch, answers)
+        elif self.method == "milp":
+            from recourse_engine.solve.milp import solve_milp  # slow to import
+
+            self._in_parts(solve_milp, batch, goal, answers)
+        else:
+            self._in_parts(search, batch, goal, answers)
         return answers
 
-    def _after(self, people: np.ndarray, batch: Batch, answers: Answers) -> np.ndarray:
-        after = people.copy(order="F")
+    def _in_parts(
+        self, work: Callable[..., None], batch: Batch, goal: Goal, answers: Answers
+    ) -> None:
+        for start in range(0, len(batch.cells), PEOPLE_PER_CALL):
+            some = slice(start, start + PEOPLE_PER_CALL)
+            work(
+                self.tables, goal, self._links, batch.take(some), self._scratch, answers.take(some)
+            )
+
+    def _new_values(self, people: np.ndarray, batch: Batch, answers: Answers) -> np.ndarray:
+        """The people with their levers moved, and nothing else."""
+        new, stays = people.copy(order="F"), staying(self.variables, batch)
         for lever, (column, rule) in enumerate(zip(self._columns, self.policy.rules, strict=True)):
-            old, new = batch.cells[:, column], answers.cells[:, lever]
-            moved = old != new
-            after[moved, column] = landed_values(self.tables, lever, rule, old[moved], new[moved])
-        return after
+            who = np.flatnonzero(answers.cells[:, lever] != stays[:, lever])
+            if self.variables.kinds[lever] == DRIVER:
+                new[who, column] = self.variables.value_at(lever, answers.steps[who, lever])
+            else:
+                cells = stays[who, lever], answers.cells[who, lever]
+                new[who, column] = landed_values(self.tables, lever, rule, *cells)
+        return new
+
+    def _as_answers(self, batch: Batch, old: np.ndarray, new: np.ndarray) -> Answers:
+        answers = blank_answers(batch)
+        answers.cells[:] = staying(self.variables, batch)
+        for lever, (column, rule) in enumerate(zip(self._columns, self.policy.rules, strict=True)):
+            who = np.flatnonzero(_differs(old[:, column], new[:, column]))
+            values = new[who, column]
+            answers.cells[who, lever] = self.variables.model.features[column].cells(values)
+            if self.variables.kinds[lever] == DRIVER:
+                steps = (
+                    np.rint(rule.grid.amount(values) / rule.grid.step)
+                    if rule.kind == "number"
+                    else values
+                )
+                answers.steps[who, lever] = steps
+        return answers
 
     def _checked_plans(
-        self, people: np.ndarray, batch: Batch, answers: Answers
+        self, old: np.ndarray, batch: Batch, answers: Answers
     ) -> tuple[np.ndarray, np.ndarray]:
-        """New values (NaN if unchanged) and their costs, by (person, lever).
+        """The people with their levers moved, and the costs by (person, lever).
 
-        A plan that the model refuses, or that breaks a rule, costs infinity.
+        A plan that `Judge` refuses, or that breaks a rule, costs infinity.
         """
-        after = self._after(people, batch, answers)
-        moved = batch.cells[:, self._columns] != answers.cells
-        costs = np.zeros(moved.shape)
+        new, stays = self._new_values(old, batch, answers), staying(self.variables, batch)
+        moved, costs = answers.cells != stays, np.zeros(stays.shape)
         for lever, (column, rule) in enumerate(zip(self._columns, self.policy.rules, strict=True)):
             who, feature = np.flatnonzero(moved[:, lever]), self.model.features[column]
-            costs[who, lever] = change_costs(rule, feature, people[who, column], after[who, column])
-        self._undo_needless_changes(people, after, moved, costs == 0)
-        answers.cells[~moved] = batch.cells[:, self._columns][~moved]
-        planned = np.flatnonzero(moved.any(axis=1))
-        costs[planned[~self._reaches_aim(after[planned])]] = np.inf
-        return np.where(moved, after[:, self._columns], np.nan), costs
+            costs[who, lever] = change_costs(rule, feature, old[who, column], new[who, column])
+        self._undo_needless_changes(old, new, moved, costs == 0)
+        answers.cells[~moved] = stays[~moved]
+        who = np.flatnonzero(moved.any(axis=1))
+        costs[who[~self.judge.accepts(old[who], new[who], self.policy.margin)]] = np.inf
+        return new, costs
 
     def _undo_needless_changes(
-        self, people: np.ndarray, after: np.ndarray, moved: np.ndarray, free: np.ndarray
+        self, old: np.ndarray, new: np.ndarray, moved: np.ndarray, free: np.ndarray
     ) -> None:
         """A change that costs nothing can be part of a cheapest plan without being needed."""
         for lever in np.flatnonzero((moved & free).any(axis=0)):
             who, column = np.flatnonzero(moved[:, lever] & free[:, lever]), self._columns[lever]
-            without = after[who]
-            without[:, column] = people[who, column]
-            who = who[self._reaches_aim(without)]
-            after[who, column], moved[who, lever] = people[who, column], False
+            without = new[who]
+            without[:, column] = old[who, column]
+            who = who[self.holds(old[who], without)[0]]
+            new[who, column], moved[who, lever] = old[who, column], False
 
-    def _reaches_aim(self, people: np.ndarray) -> np.ndarray:
-        return Window(self.goal.low, self.goal.high).holds(self.model.score(people))
+    def _effects(self, who: np.ndarray, plan: int, old: np.ndarray, new: np.ndarray) -> np.ndarray:
+        columns = np.array([self.model.index[name] for name in self.judge.links.followers], np.intp)
+        costs = np.zeros((len(who), len(columns)))
+        return _differences(who, plan, columns, old, self.judge.after(old, new), costs)
 
-    def _changes(
-        self, who: np.ndarray, plan: int, people: np.ndarray, new: np.ndarray, costs: np.ndarray
-    ) -> np.ndarray:
-        places, levers = np.nonzero(~np.isnan(new))
-        changes = np.zeros(len(places), CHANGE)
-        changes["person"], changes["plan"] = who[places], plan
-        changes["column"] = self._columns[levers]
-        changes["old"] = people[changes["person"], changes["column"]]
-        changes["new"], changes["cost"] = new[places, levers], costs[places, levers]
-        return changes
+
+def _differs(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+    return (old != new) & ~np.isnan(new)
+
+
+def _differences(
+    who: np.ndarray,
+    plan: int,
+    columns: np.ndarray,
+    old: np.ndarray,
+    new: np.ndarray,
+    costs: np.ndarray,
+) -> np.ndarray:
+    old, new = old[:, columns], new[:, columns]
+    at = places, chosen = np.nonzero(_differs(old, new))
+    changes = np.zeros(len(places), CHANGE)
+    changes["person"], changes["plan"], changes["column"] = who[places], plan, columns[chosen]
+    changes["old"], changes["new"], changes["cost"] = old[at], new[at], costs[at]
+    return changes
+
+
+def _by_person(changes: list[np.ndarray]) -> np.ndarray:
+    joined = np.concatenate(changes)
+    return joined[np.argsort(joined["person"], kind="stable")]
 
 
 def _unsolved(score: np.ndarray) -> Solution:
@@ -182,6 +246,7 @@ def _unsolved(score: np.ndarray) -> Solution:
         np.full(count, np.nan),
         np.zeros(count, np.int32),
         np.ones(count, bool),
+        np.zeros(0, CHANGE),
         np.zeros(0, CHANGE),
     )
 

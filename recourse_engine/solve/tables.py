@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from recourse_engine.model.additive import MISSING_CELL, Feature, Model, Term
-from recourse_engine.model.decision import Window
 from recourse_engine.policy.number_rule import NumberRule
-from recourse_engine.policy.policy import Policy, Rule
+from recourse_engine.policy.policy import Rule
 from recourse_engine.solve.landings import DOWN, UP, landing_values
+from recourse_engine.solve.variables import PLAIN, Variables
 
 
-def record(**fields: str) -> np.dtype:
+def record(**fields: str | np.dtype) -> np.dtype:
     """Its fields are attributes in plain Python too, as they are in compiled code."""
     return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
 
@@ -28,8 +28,9 @@ LEVER = record(
     flat_cost="f8",
     rate="f8",
     is_number="?",
+    kind="u1",
 )
-"""A lever is a feature that may change."""
+"""One for each of the `Variables`. Without linked rules, all are plain levers."""
 
 CELL = record(main="f8", zone="u4", main_bin="u4")
 
@@ -47,12 +48,20 @@ TERM = record(
     first_axis="u4",
     first_lever_axis="u4",  # the axes of fixed features come first
     last_axis="u4",
+    model="u2",  # 0 for the lender's model, and then each other model
+    by_cell="?",  # or else its table is by zones
 )
 AXIS = record(place="u4", stride="u4")
 """`place` is a feature's column for a table by cells, or that plus the feature count by zones."""
 
 PAIR = record(
-    term="u4", first="u4", second="u4", width="u4", first_messages="u4", second_messages="u4"
+    term="u4",
+    first="u4",
+    second="u4",
+    width="u4",
+    first_messages="u4",
+    second_messages="u4",
+    model="u4",
 )
 """A term that joins two levers. Its score is at `first's zone * width + second's zone`."""
 
@@ -64,7 +73,7 @@ class Tables(NamedTuple):
     landings: np.ndarray  # by (UP or DOWN, cell)
     terms: np.ndarray
     axes: np.ndarray
-    folds: np.ndarray  # the joint terms in which one feature is a lever, by lever
+    folds: np.ndarray  # by lever, the terms in which it is the only one, but for `CELL.main`
     pairs: np.ndarray
     numbers: np.ndarray
 
@@ -75,6 +84,10 @@ class Goal(NamedTuple):
     side: float
     """1 if a higher score never hurts, -1 if a lower one never does, and 0 for a target."""
     max_changes: int
+    is_linked: bool
+    drops_dominated: bool
+    takes_any_plan: bool
+    """The question is only whether a plan exists."""
     bans_bins: bool
     node_limit: int
     score_span: float
@@ -82,37 +95,49 @@ class Goal(NamedTuple):
     """More than any sum of scores can be off by. Bounds are loosened by it."""
 
 
-def make_goal(model: Model, policy: Policy, window: Window, node_limit: int) -> Goal:
-    span = model.score_span
+def make_goal(variables: Variables, node_limit: int) -> Goal:
+    policy, models = variables.policy, variables.judge.models
+    window, span = variables.judge.decision.window(policy.margin), max(m.score_span for m in models)
+    side = 1.0 if window.high == np.inf else -1.0 if window.low == -np.inf else 0.0
+    largest_start = max(abs(model.intercept) + model.largest_offset for model in models)
     return Goal(
         float(window.low),
         float(window.high),
-        1.0 if window.high == np.inf else -1.0 if window.low == -np.inf else 0.0,
+        side,
         min(policy.max_changes or len(policy.rules), len(policy.rules)),
+        variables.is_linked,
+        side != 0 and not variables.needs_every_cell,
+        False,
         policy.alternatives == "bins",
         node_limit,
         span,
-        1e-10 * span + 1e-15 * len(model.terms) * (abs(model.intercept) + model.largest_offset),
+        1e-10 * span + 1e-15 * max(variables.term_counts) * largest_start,
     )
 
 
-def make_tables(model: Model, policy: Policy, side: float) -> Tables:
-    columns = [model.index[name] for name in policy.features]
+def make_tables(variables: Variables, side: float) -> Tables:
+    model, scored, first_models_terms = variables.model, variables.scored, variables.term_counts[0]
     first_cells = _starts([feature.cell_count for feature in model.features])
-    cells = np.concatenate([_cells(model, column) for column in range(len(model.features))])
-    terms, axes, blocks = _terms(model, columns)
-    folds = [_folds(model, columns, column) for column in columns]
-    levers = _levers(model, columns, first_cells, folds)
-    landings = np.zeros((2, len(cells)), LANDING)
-    for lever, rule in zip(levers, policy.rules, strict=True):
+    cells = np.concatenate(
+        [_cells(model, at, first_models_terms) for at in range(len(model.features))]
+    )
+    terms, axes, blocks = _terms(model, scored)
+    terms["model"] = np.repeat(np.arange(len(variables.term_counts)), variables.term_counts)
+    folds = [_folds(model, scored, column, first_models_terms) for column in scored]
+    levers = _levers(model, variables.columns, first_cells, folds)
+    levers["kind"], landings = variables.kinds, np.zeros((2, len(cells)), LANDING)
+    for lever, rule in zip(levers, variables.policy.rules, strict=False):
         feature = model.features[lever["column"]]
-        if isinstance(rule, NumberRule):
-            span = slice(lever["first_cell"], lever["first_cell"] + lever["cell_count"])
-            landings[:, span] = _landings(feature, rule, cells[span], side)
-            lever["flat_cost"], lever["rate"], lever["is_number"] = rule.flat_cost, rule.rate, True
-        else:
+        if not isinstance(rule, NumberRule):
             lever["level_costs"] = sum(map(len, blocks))
             blocks.append(rule.cost_table(feature).ravel())
+            continue
+        lever["flat_cost"], lever["rate"], lever["is_number"] = rule.flat_cost, rule.rate, True
+        if lever["kind"] == PLAIN:
+            span = slice(lever["first_cell"], lever["first_cell"] + lever["cell_count"])
+            landings[:, span] = _landings(feature, rule, cells[span], side)
+    if variables.needs_every_cell:
+        landings["next_useful"] = landings["next_allowed"]
     return Tables(
         levers,
         first_cells,
@@ -121,7 +146,7 @@ def make_tables(model: Model, policy: Policy, side: float) -> Tables:
         terms,
         axes,
         np.array([term for of_lever in folds for term in of_lever], np.uint32),
-        _pairs(model, columns),
+        _pairs(model, scored, terms["model"]),
         np.concatenate(blocks),
     )
 
@@ -144,13 +169,12 @@ def _zone_count(model: Model, column: int) -> int:
     return int(model.zones[column][-1]) + 1
 
 
-def _cells(model: Model, column: int) -> np.ndarray:
+def _cells(model: Model, column: int, term_count: int) -> np.ndarray:
     cells = np.zeros(model.features[column].cell_count, CELL)
-    cells["zone"], cells["main_bin"] = model.zones[column], np.arange(len(cells))
-    for term in model.terms:
+    cells["zone"], cells["main_bin"] = model.zones[column], model.main_bins(column, term_count)
+    for term in model.terms[:term_count]:
         if term.features == (column,):
             cells["main"] += term.table[term.bins[0]]
-            cells["main_bin"] = term.bins[0]
     return cells
 
 
@@ -171,22 +195,24 @@ def _lever_columns(term: Term, columns: list[int]) -> list[int]:
     return [column for column in term.features if column in columns]
 
 
-def _folds(model: Model, columns: list[int], column: int) -> list[int]:
+def _folds(model: Model, columns: list[int], column: int, first_models_terms: int) -> list[int]:
     return [
         at
         for at, term in enumerate(model.terms)
         if column in term.features
-        and len(term.features) > 1
+        and (len(term.features) > 1 or at >= first_models_terms)
         and _lever_columns(term, columns) == [column]
     ]
 
 
-def _pairs(model: Model, columns: list[int]) -> np.ndarray:
+def _pairs(model: Model, columns: list[int], models: np.ndarray) -> np.ndarray:
     pairs, messages = [], 0
     for at, term in enumerate(model.terms):
         if len(joined := _lever_columns(term, columns)) == 2:
             height, width = (_zone_count(model, column) for column in joined)
-            pairs.append((at, *map(columns.index, joined), width, messages, messages + height))
+            pairs.append(
+                (at, *map(columns.index, joined), width, messages, messages + height, models[at])
+            )
             messages += height + width
     return np.array(pairs, PAIR)
 
@@ -204,7 +230,9 @@ def _terms(model: Model, columns: list[int]) -> tuple[np.ndarray, np.ndarray, li
             bins = [term.bins[at][first_cell_of_zone[term.features[at]]] for at in order]
             table, offset = term.table.transpose(order)[np.ix_(*bins)], len(model.features)
         last = len(axes) + len(order)
-        terms.append((start, len(axes), last - len(_lever_columns(term, columns)), last))
+        terms.append(
+            (start, len(axes), last - len(_lever_columns(term, columns)), last, 0, offset == 0)
+        )
         for axis, at in enumerate(order):
             axes.append((offset + term.features[at], math.prod(table.shape[axis + 1 :])))
         blocks.append(table.ravel())

@@ -18,16 +18,23 @@ from pathlib import Path
 
 import polars as pl
 
+from recourse_engine.audit_file.sections import AuditFile
 from recourse_engine.errors import InputError
 from recourse_engine.population.sources import LOCK, MANIFEST, sha256_of
 
-MODEL_COPY, COMPARISON = "model.json", "comparison.txt"
+MODEL_COPY, OTHER_MODELS, COMPARISON = "model.json", "other_models", "comparison.txt"
 WORK = "work"
 """What only an unfinished run needs: its manifest, receipts, staged CSV and half-written files."""
 WORK_FILES = re.compile(
     r"manifest\.json|(solve|what_if)-\d{6}\.json|data-\d{6}\.parquet"
     r"|[0-9a-f]{32}\.tmp|[0-9a-f]{64}\.written"
 )
+
+
+def other_model_names(audit: AuditFile) -> dict[str, str]:
+    """Each one's name in the folder, with its path as written. Those that must agree come first."""
+    paths = [*audit.plans.other_models, *audit.what_if.other_models]
+    return {f"{OTHER_MODELS}/{at}.json": path for at, path in enumerate(paths, start=1)}
 
 
 def part_name(table: str, partition: int) -> str:

@@ -6,13 +6,18 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from recourse_engine.audit_file.sections import AuditFile, SolverName
+from recourse_engine.analysis.patterns import Profile
+from recourse_engine.audit_file.columns import Layout
+from recourse_engine.audit_file.sections import AuditFile
 from recourse_engine.errors import InputError
 from recourse_engine.model.decision import Decision
+from recourse_engine.policy.links import Links
 from recourse_engine.policy.policy import Policy
 from recourse_engine.population.attributes import AttributeSpec
 from recourse_engine.population.sources import Source
 from recourse_engine.population.values import Readable
+from recourse_engine.solve.route import Route
+from recourse_engine.store.folder import MODEL_COPY
 from recourse_engine.store.migrations import migrated
 
 FORMAT_VERSION = 2
@@ -23,12 +28,19 @@ class Inputs(BaseModel):
     model: Source
     """Its path is empty for a model that was passed from Python."""
     model_copy_sha256: str
+    other_models: dict[str, Source] = {}
+    other_copies: dict[str, str] = {}
+    """By the names of their copies: the other models' files, and the copies' hashes."""
     data: list[Source]
     reference: list[Source]
     places: dict[Literal["data", "reference"], str]
     """The file, folder or glob that each was found by."""
 
     model_config = ConfigDict(protected_namespaces=(), defer_build=True)
+
+    @property
+    def copies(self) -> dict[str, str]:
+        return {MODEL_COPY: self.model_copy_sha256} | self.other_copies
 
 
 class Manifest(BaseModel):
@@ -41,6 +53,10 @@ class Manifest(BaseModel):
     decision: Decision
     policy: Policy
     scenarios: dict[str, Policy]
+    links: Links = Links()
+    layout: Layout = {}
+    profile: Profile | None = None
+    """Format 1 has none, and its plans were not checked."""
     scales: dict[str, float]
     attributes: list[AttributeSpec]
     columns: dict[str, str]
@@ -51,7 +67,7 @@ class Manifest(BaseModel):
     warnings: list[str]
     readable: dict[str, Readable] = {}
     """For some numeric columns, what makes a row invalid."""
-    route: SolverName | None = None
+    route: Route | None = None
     """The solver that the main solve took. Format 1 doesn't say."""
     solve_cpu_seconds: float = 0.0
     what_if_cpu_seconds: float = 0.0
@@ -103,6 +119,7 @@ class Manifest(BaseModel):
         build = {"the build of recourse-audit": self.versions.get("build")} if solved_only else {}
         return {
             "the model": self.inputs.model_copy_sha256,
+            "the other models": self.inputs.other_copies,
             "the data": [(source.sha256, source.keys) for source in self.inputs.data],
             "the reference data": [
                 (source.sha256, source.keys) for source in self.inputs.reference

@@ -33,8 +33,12 @@ CHANGES = pl.Schema(
     }
 )
 
+EFFECTS = pl.Schema({name: kind for name, kind in CHANGES.items() if name != "cost"})
+CHECKS = pl.Schema(
+    {"row": pl.Int64, "check": pl.String, "subject": pl.String, "proven": pl.Boolean}
+)
 PEOPLE = pl.Schema({"row": pl.Int64})
-"""The model's inputs follow: numbers as Float64, and levels as String."""
+"""The columns that models and rules read follow: numbers as Float64, and levels as String."""
 
 WHAT_IF = pl.Schema(
     {
@@ -48,7 +52,14 @@ WHAT_IF = pl.Schema(
     }
 )
 
-ROW_TABLES = {"outcomes": OUTCOMES, "changes": CHANGES, "people": PEOPLE, "what_if": WHAT_IF}
+ROW_TABLES = {
+    "outcomes": OUTCOMES,
+    "changes": CHANGES,
+    "effects": EFFECTS,
+    "people": PEOPLE,
+    "what_if": WHAT_IF,
+    "checks": CHECKS,
+}
 
 
 def stored_names(columns: Iterable[str]) -> dict[str, str]:

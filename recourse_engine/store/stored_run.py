@@ -1,7 +1,7 @@
 """Reads a run folder, finished or not."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -9,18 +9,22 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 import polars as pl
 
+from recourse_engine.analysis.summary_tables import SUMMARY_SCHEMAS
 from recourse_engine.audit_file.sections import SolverName
 from recourse_engine.errors import InputError
-from recourse_engine.model.additive import Model
+from recourse_engine.model.additive import Feature, Model
 from recourse_engine.model.load import parse_model
+from recourse_engine.policy.judge import Judge
 from recourse_engine.policy.policy import Policy
 from recourse_engine.population.sources import UNREADABLE, sha256_of
 from recourse_engine.population.values import level_codes
 from recourse_engine.report.words import Names
-from recourse_engine.solve.route import route_of
+from recourse_engine.solve.route import Route, route_of
 from recourse_engine.solve.status import STATUS_NAMES
+from recourse_engine.solve.variables import Variables
 from recourse_engine.store.folder import MANIFEST, MODEL_COPY, WORK, part_name
 from recourse_engine.store.manifest import Manifest, is_intact, run_hash
+from recourse_engine.store.row_tables import ROW_TABLES
 
 if TYPE_CHECKING:
     from recourse_engine.solve.solver import Solver
@@ -45,30 +49,72 @@ class StoredRun:
 
     @cached_property
     def model(self) -> Model:
-        model = parse_model((self.folder / MODEL_COPY).read_bytes())
+        """With every column that the rules need."""
+        return self._copy(MODEL_COPY).with_columns(self.manifest.layout)
+
+    def _copy(self, name: str) -> Model:
+        model = parse_model((self.folder / name).read_bytes())
         return model.with_offset(self.manifest.settings.offset)
+
+    @cached_property
+    def other_models(self) -> list[Model]:
+        """Those that must approve a plan, and then those that plans are only measured by."""
+        return [self._copy(name).beside(self.model) for name in self.manifest.inputs.other_copies]
+
+    @cached_property
+    def judge(self) -> Judge:
+        manifest = self.manifest
+        others = self.other_models[: len(manifest.settings.plans.other_models)]
+        return Judge(self.model, manifest.decision, manifest.links, tuple(others))
+
+    @cached_property
+    def columns(self) -> dict[str, Feature]:
+        """Those of the table of people."""
+        return self.model.stored(self.manifest.layout)
+
+    def has_table(self, name: str) -> bool:
+        """A run may be older than a table, or have nothing to put in it."""
+        manifest = self.manifest
+        if name == "effects":
+            return bool(manifest.links.followers)
+        return name != "checks" or manifest.profile is not None
+
+    def summary_table(self, name: str) -> pl.DataFrame:
+        is_stored = name != "checks" or self.manifest.format_version > 1
+        return (
+            self.parquet(f"summary/{name}.parquet")
+            if is_stored
+            else SUMMARY_SCHEMAS[name].to_frame()
+        )
 
     @property
     def hash(self) -> str:
         """Of a finished run."""
         return run_hash((self.folder / MANIFEST).read_bytes())
 
-    def route(self, policy: Policy) -> SolverName:
-        known = self.manifest.route if policy.rules == self.manifest.policy.rules else None
-        return known or route_of(self.model, policy, self.manifest.settings.search.solver)
+    def route(self, policy: Policy) -> Route:
+        is_main = replace(policy, count=1) == replace(self.manifest.policy, count=1)
+        known, asked = (
+            self.manifest.route if is_main else None,
+            self.manifest.settings.search.solver,
+        )
+        return known or route_of(Variables(self.judge, policy), asked)
 
     @property
     def names(self) -> Names:
         return Names(self.model, self.manifest.settings.features)
 
-    def solver(self, policy: Policy, method: SolverName | None = None) -> "Solver":
+    def solver(
+        self, policy: Policy, method: SolverName | None = None, judge: Judge | None = None
+    ) -> "Solver":
         from recourse_engine.solve.solver import Solver  # numba is slow to import
 
-        decision, search = self.manifest.decision, self.manifest.settings.search
-        windows = decision.window(), decision.window(policy.margin)
-        return Solver(self.model, policy, *windows, method or search.solver, search.node_limit)
+        search = self.manifest.settings.search
+        return Solver(judge or self.judge, policy, method or search.solver, search.node_limit)
 
     def part(self, table: str, partition: int, columns: list[str] | None = None) -> pl.DataFrame:
+        if not self.has_table(table):
+            return ROW_TABLES[table].to_frame().select(columns or pl.all())
         return self.parquet(part_name(table, partition), columns)
 
     def parquet(self, name: str, columns: list[str] | None = None) -> pl.DataFrame:
@@ -95,16 +141,20 @@ class StoredRun:
         )
 
     def people(self, frame: pl.DataFrame, model: Model | None = None) -> np.ndarray:
-        """Lines of the table of people, as the matrix that a model scores."""
+        """Lines of the table of people, as a matrix. `model` may be another run's."""
         model = model or self.model
         matrix = np.full((len(frame), len(model.features)), np.nan, order="F")
-        for name, feature in model.inputs.items():
-            column = frame.get_column(self.manifest.columns[name])
-            coded = (
-                column.to_numpy() if feature.levels is None else level_codes(column, feature.levels)
-            )
-            matrix[:, model.index[name]] = coded
+        for at, feature in enumerate(model.features):
+            name = self.manifest.columns.get(feature.name, "")
+            if self.holds(feature) and name in frame.schema:
+                column, levels = frame.get_column(name), feature.levels
+                matrix[:, at] = column.to_numpy() if levels is None else level_codes(column, levels)
         return matrix
+
+    def holds(self, feature: Feature) -> bool:
+        """Whether the table of people has this column, and of this kind."""
+        stored = self.columns.get(feature.name)
+        return stored is not None and (stored.levels is None) == (feature.levels is None)
 
     def altered_with_manifest(self, hashes: dict[str, str]) -> list[str]:
         """For a finished run."""

@@ -193,7 +193,8 @@ def test_explain_shows_each_change_and_the_pair_effects(finished):
     change = changes.filter(feature="income").row(0, named=True)
     text = finished.explain(f"A{change['row']:06}")
     assert f"{change['old_number']:,.0f}" in text and f"{change['new_number']:,.0f}" in text
-    assert "Plan 1" in text and "Joint effect of" in text
+    assert "Plan 1" in text and "Joint effect of" not in text
+    assert "Joint effect of" in finished.explain(f"A{change['row']:06}", arithmetic=True)
 
 
 def test_explain_shows_what_holds_back_a_person_with_no_recourse(finished, ebm):
@@ -231,7 +232,7 @@ def test_every_released_format_opens_whole(version, cli, tmp_path):
     folder = shutil.copytree(ROOT / "tests" / "stored" / f"format-{version}", tmp_path / "stored")
     run = open_run(folder / "run")
     for name in (*ROW_TABLES, *SUMMARY_SCHEMAS):
-        assert not run.table(name).is_empty()
+        assert run.table(name).is_empty() == (version == 1 and name in ("effects", "checks"))
     outcomes = run.table("outcomes")
     assert run.summary["counts"]["people"] == len(outcomes) and run.summary["findings"]
     for person in outcomes.unique("status")["id"]:

@@ -48,7 +48,7 @@ def test_the_page_needs_no_other_file_and_fits_the_screen(run, browser, width):
     page, requests, errors = browser.new_page(viewport={"width": width, "height": 800}), [], []
     page.on("request", lambda request: requests.append(request.url))
     page.on("console", lambda message: errors.append(message.text))
-    page.on("pageerror", errors.append)
+    page.on("pageerror", lambda error: errors.append(error))
     page.goto(run.report.as_uri(), wait_until="networkidle")
     assert requests == [run.report.as_uri()] and errors == []
     charts = page.locator("figure svg:visible").all()

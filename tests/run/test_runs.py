@@ -15,7 +15,7 @@ from audits import COMMAND, command, differing_tables, wait_for
 from lender import FEATURES, Lender, applicants, fit
 from recourse_engine import InputError, run_audit
 from recourse_engine.run.job import open_job
-from recourse_engine.run.prepare import make_request
+from recourse_engine.run.request import make_request
 
 MANY_PARTITIONS = {"search": {"partition_rows": 50}, "what_if": {"sample": 300}}
 

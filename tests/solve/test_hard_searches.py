@@ -78,7 +78,7 @@ def test_deep_searches_find_the_cheapest_cell_of_the_whole_tensor(tmp_path_facto
         solved = case.solve()
         assert costs_of(solved) == pytest.approx(case.least_costs(), rel=1e-7), f"seed {seed}"
         solver = solved.run.solver(solved.manifest.policy)
-        batch = make_batch(solver.model, solver.policy, case.people.astype(float))
+        batch = make_batch(solver.variables, case.people.astype(float))
         nodes += solver.answer(batch, solver.goal).results["nodes"].tolist()
         infeasible += (solved.outcomes["status"] == "infeasible").sum()
     # Past the first try, a target is searched under growing cutoffs.

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recourse_engine.solve.links import Links
 from recourse_engine.solve.tables import Tables, record
 
 OPTION = record(
@@ -12,7 +13,7 @@ OPTION = record(
     gain_bound="f8",  # an upper bound on all that it adds to the score, towards the window
     cell="u2",
     zone="u2",
-    slot="u2",  # its zone's place in the lever's list of live zones
+    slot="u2",  # its zone's place in the lever's list of live zones; for a driver, its block
     moves="?",
 )
 
@@ -29,6 +30,8 @@ NODE = record(
     move_price="f8",  # of one of the changes that the cap allows
     lower_bound="f8",
     top="u4",  # where its options end
+    blocks_top="u4",
+    model="u2",  # the one whose scores the gains are
 )
 
 ZONE = record(
@@ -51,12 +54,15 @@ LEVER_STATE = record(
     partners="u4",
     present_cell="u2",
     best_cell="u2",
+    kind="u1",
     undecided="?",  # it may still move or stay
     wins_move="?",  # the relaxation gives it one of the changes that the cap allows
 )
 
 STATE = record(
     intercept="f8",
+    low="f8",  # the widest window that any plan of the node could be held to
+    high="f8",
     best_cost="f8",
     cutoff="f8",
     least_cost="f8",  # of the node's cheapest options together
@@ -70,6 +76,7 @@ STATE = record(
     depth="i4",  # of the deepest open node; below 0 when none is open
     person="i8",
     nodes="i8",
+    stopped="?",  # a step ran out of nodes or memory, so the node can't be closed
     fresh="?",  # the root has not been examined yet
 )
 
@@ -103,7 +110,7 @@ class Scratch(NamedTuple):
     places: np.ndarray  # each feature's cell, then each feature's zone
 
 
-def make_scratch(tables: Tables) -> Scratch:
+def make_scratch(tables: Tables, links: Links) -> Scratch:
     levers = len(tables.levers)
     cells = int(tables.levers["cell_count"].sum())
     depth = MOST_DEPTH + 4 * levers
@@ -112,7 +119,7 @@ def make_scratch(tables: Tables) -> Scratch:
         np.zeros(1, STATE),
         np.zeros(1, SPLIT),
         np.zeros(levers, LEVER_STATE),
-        np.zeros(STACK_COPIES * cells + 65536, OPTION),
+        np.zeros(STACK_COPIES * (cells + levers * links.reached.shape[1]) + 65536, OPTION),
         np.zeros((depth, levers), SPAN),
         np.zeros(depth, NODE),
         np.zeros(cells, ZONE),

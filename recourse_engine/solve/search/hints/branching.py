@@ -2,10 +2,14 @@
 
 import numpy as np
 
-from recourse_engine.solve.jit import inlined, kernel
+from recourse_engine.solve.batch import Batch
+from recourse_engine.solve.jit import inlined, kernel, signed
+from recourse_engine.solve.links import Links
+from recourse_engine.solve.search.hints.linked import doubt_drivers, settle_followers
 from recourse_engine.solve.search.proof.node import pair_score
 from recourse_engine.solve.search.scratch import CHEAP, DEAR, Scratch
-from recourse_engine.solve.tables import Tables
+from recourse_engine.solve.tables import Goal, Tables
+from recourse_engine.solve.variables import DRIVER
 
 
 @inlined
@@ -15,12 +19,17 @@ def part_staying_from_moving(scratch: Scratch, lever: int, stay_first: bool) -> 
 
 
 @kernel
-def choose_split(tables: Tables, scratch: Scratch) -> None:
-    """Takes the lever that the relaxation is most wrong about. Some lever must have two options."""
+def choose_split(tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch) -> None:
+    """Takes the lever that the relaxation is most wrong about, among those with two options."""
     state = scratch.state[0]
+    if goal.is_linked:
+        for row in (DEAR, CHEAP):
+            settle_followers(tables, goal, links, batch, scratch, row)
     _measure_doubt(tables, scratch)
+    if goal.is_linked:
+        doubt_drivers(tables, goal, links, batch, scratch)
     chosen, most = 0, -np.inf
-    for at in range(len(scratch.levers)):
+    for at in range(batch.starts.shape[1]):
         span = scratch.spans[state.depth, at]
         if span.stop > span.start + 1 and scratch.levers[at].doubt > most:
             chosen, most = at, scratch.levers[at].doubt
@@ -30,7 +39,9 @@ def choose_split(tables: Tables, scratch: Scratch) -> None:
         part_staying_from_moving(scratch, chosen, not cheap.moves)
         return
     cost = (options[span.start].cost + options[span.stop - 1].cost) / 2
-    if cheap.cost != dear.cost:
+    if scratch.levers[chosen].kind == DRIVER:  # its blocks may grow with the distance
+        cost = options[(signed(span.start) + span.stop - 1) // 2].cost
+    elif cheap.cost != dear.cost:
         cost = (cheap.cost + dear.cost) / 2
     split = scratch.split[0]
     split.lever, split.by_cost, split.cost, split.cheap_first = (

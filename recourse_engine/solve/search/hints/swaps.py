@@ -6,10 +6,12 @@ import numpy as np
 
 from recourse_engine.solve.batch import Batch
 from recourse_engine.solve.jit import inlined, kernel, signed
+from recourse_engine.solve.links import Links
 from recourse_engine.solve.search.proof.acceptance import offer, trial_cost, trial_score
 from recourse_engine.solve.search.proof.node import live_zones
 from recourse_engine.solve.search.scratch import TRIAL, Scratch
 from recourse_engine.solve.tables import Goal, Tables
+from recourse_engine.solve.variables import PLAIN
 
 
 class Swap(IntEnum):
@@ -19,7 +21,9 @@ class Swap(IntEnum):
 
 
 @kernel
-def improve(tables: Tables, goal: Goal, batch: Batch, scratch: Scratch, climbs: int) -> None:
+def improve(
+    tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, climbs: int
+) -> None:
     """Swaps one option of TRIAL at a time: for the cheapest that is approved, while there is one.
 
     Until there is, it may climb: take the swap that gains most for its cost.
@@ -35,7 +39,7 @@ def improve(tables: Tables, goal: Goal, batch: Batch, scratch: Scratch, climbs: 
             _follow_swap(tables, scratch, lever, left, scratch.options[option].zone)
         if kind == Swap.climbs:
             climbs -= 1
-        elif offer(tables, goal, batch, scratch):
+        elif offer(tables, goal, links, batch, scratch):
             climbs = 0
         else:
             return
@@ -90,13 +94,13 @@ def _best_swap(
     """Returns what the swap does, its lever, and that lever's new option."""
     state = scratch.state[0]
     cost, moves = trial_cost(scratch)
-    side = 1.0 if score < goal.low else -1.0
-    least, best_rate, low, high = state.cutoff, 0.0, goal.low, goal.high
+    side = 1.0 if score < state.low else -1.0
+    least, best_rate, low, high = state.cutoff, 0.0, state.low, state.high
     finish = climb = (Swap.none, 0, 0)
     for at in range(len(scratch.levers)):
         lever, span = scratch.levers[at], scratch.spans[state.depth, at]
         held = scratch.options[scratch.picks[TRIAL, at]]
-        if moves == goal.max_changes and not held.moves:
+        if lever.kind != PLAIN or (moves == goal.max_changes and not held.moves):
             continue
         other_score, other_cost = score - _whole_gain(scratch, lever, held), cost - held.cost
         for index in range(span.start, span.stop):

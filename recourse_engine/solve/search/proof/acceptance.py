@@ -1,29 +1,59 @@
 """The one test that makes a combination of options the best plan."""
 
 from recourse_engine.solve.batch import Batch
-from recourse_engine.solve.jit import inlined, kernel
-from recourse_engine.solve.search.proof.further_plans import trial_repeats
+from recourse_engine.solve.jit import inlined, kernel, signed
+from recourse_engine.solve.links import Links
+from recourse_engine.solve.search.proof.drivers import is_code, value_at
+from recourse_engine.solve.search.proof.further_plans import is_banned, trial_repeats
+from recourse_engine.solve.search.proof.holding import PLAN, holds
 from recourse_engine.solve.search.proof.node import pair_score
 from recourse_engine.solve.search.scratch import TRIAL, Scratch
 from recourse_engine.solve.tables import Goal, Tables
+from recourse_engine.solve.variables import DRIVER
 
 TIE = 1e-8
 """A plan must be cheaper than the best by this share to count as better."""
 
 
 @kernel
-def offer(tables: Tables, goal: Goal, batch: Batch, scratch: Scratch) -> bool:
+def offer(tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch) -> bool:
     """Keeps the options in TRIAL as the best plan, if they are approved, allowed and cheaper."""
     state = scratch.state[0]
     cost, moves = trial_cost(scratch)
     if cost >= state.cutoff or moves > goal.max_changes or trial_repeats(goal, batch, scratch):
         return False
-    if not goal.low <= model_score(tables, scratch) <= goal.high:
+    if goal.is_linked:
+        if not take_plan(tables, goal, links, batch, scratch, signed(TRIAL)) or not holds(
+            tables, goal, links, batch, scratch
+        ):
+            return False
+    elif not goal.low <= model_score(tables, scratch) <= goal.high:
         return False
-    state.best_cost, state.cutoff = cost, cost * (1 - TIE)
-    for at in range(len(scratch.levers)):
+    state.best_cost, state.cutoff = cost, 0.0 if goal.takes_any_plan else cost * (1 - TIE)
+    for at in range(batch.starts.shape[1]):
         scratch.levers[at].best_cell = scratch.options[scratch.picks[TRIAL, at]].cell
+        if goal.is_linked:
+            links.variables[at].best_step = links.boxes[PLAN, at].near
     return True
+
+
+@kernel
+def take_plan(
+    tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, row: int
+) -> bool:
+    """Puts a row of picks in the box PLAN, with each block at its nearest step.
+
+    Returns whether the drivers may take those steps. A plain lever has only options that it may.
+    """
+    allowed = True
+    for at in range(batch.starts.shape[1]):
+        option, extent = scratch.options[scratch.picks[row, at]], links.boxes[PLAN, at]
+        links.variables[at].moves, extent.near = option.moves, option.cell
+        if scratch.levers[at].kind == DRIVER and option.moves:
+            extent.near = links.blocks[option.slot].near
+            allowed &= not is_code(links, at, value_at(links, at, extent.near))
+            allowed &= not (goal.bans_bins and is_banned(tables, batch, scratch, at, option.cell))
+    return allowed
 
 
 @kernel

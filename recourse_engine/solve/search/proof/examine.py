@@ -4,10 +4,15 @@ import numpy as np
 
 from recourse_engine.solve.batch import Batch
 from recourse_engine.solve.jit import inlined, signed
+from recourse_engine.solve.links import Links
 from recourse_engine.solve.search.hints.branching import choose_split, part_staying_from_moving
+from recourse_engine.solve.search.hints.linked import settle_followers, slide_drivers
 from recourse_engine.solve.search.hints.swaps import improve
 from recourse_engine.solve.search.proof.acceptance import model_score, offer, trial_score
+from recourse_engine.solve.search.proof.drivers import has_wide_block
+from recourse_engine.solve.search.proof.followers import credit_drivers, follow_links
 from recourse_engine.solve.search.proof.further_plans import Novelty, novelty
+from recourse_engine.solve.search.proof.holding import passes
 from recourse_engine.solve.search.proof.messages import pass_messages, reset_messages
 from recourse_engine.solve.search.proof.node import (
     drop_unaffordable,
@@ -15,8 +20,10 @@ from recourse_engine.solve.search.proof.node import (
     list_zones,
 )
 from recourse_engine.solve.search.proof.relaxation import MOST_PRICE, drop_trailing, find_price
+from recourse_engine.solve.search.proof.witnesses import turn_to_a_missed_model
 from recourse_engine.solve.search.scratch import CHEAP, TRIAL, Scratch
 from recourse_engine.solve.tables import Goal, Tables
+from recourse_engine.solve.variables import DRIVER
 
 FIRST_PLAN_CLIMBS = 12
 # Another round pays if this share of the options died, or if a large node's slack shrank so.
@@ -27,58 +34,94 @@ MOST_ROUNDS = 50
 
 
 @inlined
-def examine(tables: Tables, goal: Goal, batch: Batch, scratch: Scratch) -> bool:
+def examine(tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch) -> bool:
     """Returns whether the node may hold a better plan. If so, `scratch.split` says how to go on."""
     state = scratch.state[0]
-    last_slack, rounds = np.inf, 0
-    while drop_unaffordable(goal, scratch):
+    last_slack, rounds, models_missed = np.inf, 0, 0
+    while not state.stopped and drop_unaffordable(goal, scratch):
+        if goal.is_linked and not (
+            follow_links(tables, goal, links, batch, scratch) and drop_unaffordable(goal, scratch)
+        ):
+            return False
         cutoff, (new_plans, undecided_lever) = state.cutoff, novelty(goal, batch, scratch)
         if new_plans == Novelty.none:
             return False
+        options = _try_cheapest(scratch, batch.starts.shape[1])
+        if goal.is_linked:
+            if offer(tables, goal, links, batch, scratch) or _is_one_plan(links, scratch, options):
+                return False
+            models_missed = _choose_model(tables, goal, links, batch, scratch, rounds)
         fold_settled_levers(tables, scratch)
-        options = _try_cheapest(scratch)
-        if _is_solved(tables, goal, batch, scratch) or options == len(scratch.levers):
+        if not goal.is_linked and (
+            _is_solved(tables, goal, links, batch, scratch) or options == len(scratch.levers)
+        ):
             return False
-        if not _bound(tables, goal, batch, scratch):
+        if not _bound(tables, goal, links, batch, scratch):
             return False
         if state.cutoff < cutoff:
             continue
         if new_plans == Novelty.some:
             part_staying_from_moving(scratch, undecided_lever, True)
             return True
-        choose_split(tables, scratch)
+        choose_split(tables, goal, links, batch, scratch)
         died, rounds = drop_trailing(goal, scratch), rounds + 1
         tightens = options > LARGE_NODE and state.slack < last_slack * SLACK_SHRANK
         span, last_slack = scratch.spans[state.depth, scratch.split[0].lever], state.slack
         another_round_pays = died >= MANY_DIED or (tightens and rounds <= MOST_ROUNDS)
-        if not another_round_pays and span.stop > span.start + 1:
+        if not another_round_pays and rounds >= models_missed and span.stop > span.start + 1:
             return True
     return False
 
 
 @inlined
-def _try_cheapest(scratch: Scratch) -> int:
-    """Puts each lever's cheapest option in TRIAL, and returns how many options are alive."""
+def _is_one_plan(links: Links, scratch: Scratch, options: int) -> bool:
+    levers, is_one = links.boxes.shape[1], True
+    for at in range(levers):
+        is_one &= scratch.levers[at].kind != DRIVER or not has_wide_block(links, scratch, at)
+    return is_one and options == levers
+
+
+@inlined
+def _choose_model(
+    tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, rounds: int
+) -> int:
+    """Each round takes the next model that refuses the cheapest options. Returns how many do."""
+    state, missed = scratch.state[0], 0
+    settle_followers(tables, goal, links, batch, scratch, signed(TRIAL))
+    for model in links.models:
+        model.is_missed = not passes(goal, links, model)
+        missed += model.is_missed
+    if len(links.models) > 1 and turn_to_a_missed_model(
+        tables, goal, links, batch, scratch, min(rounds, 1)
+    ):
+        state.side = 0.0  # so that the messages start afresh
+    state.cheapest_score = links.models[scratch.nodes[state.depth].model].lowest
+    return missed
+
+
+@inlined
+def _try_cheapest(scratch: Scratch, levers: int) -> int:
+    """Puts each cheapest option in TRIAL, and returns how many of the levers' are alive."""
     options = 0
     for at in range(len(scratch.levers)):
         span = scratch.spans[scratch.state[0].depth, at]
         scratch.picks[TRIAL, at] = span.start
-        options += signed(span.stop) - span.start
+        options += signed(span.stop) - span.start if at < levers else 0
     return options
 
 
 @inlined
-def _is_solved(tables: Tables, goal: Goal, batch: Batch, scratch: Scratch) -> bool:
+def _is_solved(tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch) -> bool:
     """If the cheapest options are a plan, none in the node is cheaper."""
     score = scratch.state[0].cheapest_score = trial_score(tables, scratch)
     if not goal.low - goal.rounding <= score <= goal.high + goal.rounding:
         return False
     scratch.state[0].cheapest_score = model_score(tables, scratch)
-    return offer(tables, goal, batch, scratch)
+    return offer(tables, goal, links, batch, scratch)
 
 
 @inlined
-def _bound(tables: Tables, goal: Goal, batch: Batch, scratch: Scratch) -> bool:
+def _bound(tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch) -> bool:
     """Bounds the node and looks for a plan in it. Returns whether it may hold a better one.
 
     Of a target's two ends, only the one that the cheapest options miss is used. Leaving out a
@@ -86,23 +129,32 @@ def _bound(tables: Tables, goal: Goal, batch: Batch, scratch: Scratch) -> bool:
     """
     state = scratch.state[0]
     node = scratch.nodes[state.depth]
-    side = goal.side if goal.side != 0 else 1.0 if state.cheapest_score < goal.low else -1.0
-    edge, turned = goal.low if side > 0 else goal.high, side != state.side
+    side = goal.side if goal.side != 0 else 1.0 if state.cheapest_score < state.low else -1.0
+    edge, turned = state.low if side > 0 else state.high, side != state.side
     state.side, state.need = side, side * (edge - node.constant) - goal.rounding
     list_zones(scratch)
     if state.fresh or turned:
         reset_messages(tables, scratch)
     if state.fresh:
         cutoff, state.fresh = state.cutoff, False
-        improve(tables, goal, batch, scratch, signed(FIRST_PLAN_CLIMBS))
+        improve(tables, goal, links, batch, scratch, signed(FIRST_PLAN_CLIMBS))
         if state.cutoff < cutoff:
             guess = min(abs(edge - state.cheapest_score) / 2, MOST_PRICE * goal.score_span)
             node.price = guess / state.cutoff if state.cutoff > 0 else 0.0
             return True
     pass_messages(tables, scratch)
+    if goal.is_linked:
+        credit_drivers(links, scratch, batch.starts.shape[1])
+        if state.cutoff == np.inf:
+            slide_drivers(tables, goal, links, batch, scratch)
+            if state.cutoff < np.inf:
+                return True
     if not find_price(goal, scratch):
         return False
     for at in range(len(scratch.levers)):
         scratch.picks[TRIAL, at] = scratch.picks[CHEAP, at]
-    improve(tables, goal, batch, scratch, signed(0))
+    if goal.is_linked:
+        slide_drivers(tables, goal, links, batch, scratch)
+        settle_followers(tables, goal, links, batch, scratch, signed(TRIAL))
+    improve(tables, goal, links, batch, scratch, signed(0))
     return True

@@ -5,6 +5,7 @@ import numpy as np
 from recourse_engine.solve.jit import inlined, kernel, view
 from recourse_engine.solve.search.scratch import Scratch
 from recourse_engine.solve.tables import Goal, Tables
+from recourse_engine.solve.variables import FOLLOWER
 
 
 @kernel
@@ -24,6 +25,8 @@ def drop_unaffordable(goal: Goal, scratch: Scratch) -> bool:
     undecided, cheapest_move = 0, np.inf
     for at in range(len(spans)):
         span, first = spans[at], scratch.options[spans[at].start]
+        if scratch.levers[at].kind == FOLLOWER:
+            break
         if forced == goal.max_changes and not first.moves:
             span.stop = span.start + 1
         while scratch.options[span.stop - 1].cost - first.cost >= state.cutoff - least:
@@ -47,11 +50,11 @@ def fold_settled_levers(tables: Tables, scratch: Scratch) -> None:
     for at in range(len(spans)):
         scratch.levers[at].partners = 0
         scratch.levers[at].zone_count = 1 if _has_one_zone(scratch, spans[at]) else 2
-    state.open_pairs = 0
+    state.open_pairs, model = 0, scratch.nodes[state.depth].model
     for index in range(len(tables.pairs)):
         pair = tables.pairs[index]
         first, second = spans[pair.first], spans[pair.second]
-        if first.folded or second.folded:
+        if first.folded or second.folded or pair.model != model:
             continue
         start = scratch.term_starts[pair.term]
         if scratch.levers[pair.first].zone_count == 1:
@@ -126,3 +129,26 @@ def live_zones(scratch: Scratch, at: int) -> np.ndarray:
 @inlined
 def pair_score(tables: Tables, scratch: Scratch, pair: np.record, first: int, second: int) -> float:
     return tables.numbers[scratch.term_starts[pair.term] + first * pair.width + second]
+
+
+@inlined
+def constant_terms(tables: Tables, scratch: Scratch, model: int) -> float:
+    constant = 0.0
+    for at in range(len(tables.terms)):
+        term = tables.terms[at]
+        if term.first_lever_axis == term.last_axis and term.model == model:
+            constant += tables.numbers[scratch.term_starts[at]]
+    return constant
+
+
+@inlined
+def add_folded_terms(tables: Tables, scratch: Scratch, at: int) -> None:
+    depth = scratch.state[0].depth
+    lever, span = tables.levers[at], scratch.spans[depth, at]
+    for fold in range(lever.first_fold, lever.last_fold):
+        term, start = tables.terms[tables.folds[fold]], scratch.term_starts[tables.folds[fold]]
+        if term.model == scratch.nodes[depth].model:
+            by_cell = term.by_cell
+            for index in range(span.start, span.stop):
+                option = scratch.options[index]
+                option.gain += tables.numbers[start + (option.cell if by_cell else option.zone)]

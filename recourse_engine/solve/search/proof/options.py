@@ -6,80 +6,104 @@ from recourse_engine.model.additive import MISSING_CELL
 from recourse_engine.solve.batch import Batch
 from recourse_engine.solve.jit import entry, inlined, kernel, signed
 from recourse_engine.solve.landings import DOWN, UP
+from recourse_engine.solve.links import Links
+from recourse_engine.solve.search.proof.drivers import list_blocks
+from recourse_engine.solve.search.proof.further_plans import is_banned
+from recourse_engine.solve.search.proof.intervals import load_person
+from recourse_engine.solve.search.proof.node import add_folded_terms, constant_terms
+from recourse_engine.solve.search.proof.witnesses import take_witnesses
 from recourse_engine.solve.search.scratch import Scratch
 from recourse_engine.solve.tables import Goal, Tables
+from recourse_engine.solve.variables import DRIVER, FOLLOWER, PLAIN
 
 
 @entry
-def list_options(tables: Tables, goal: Goal, batch: Batch, scratch: Scratch, person: int) -> None:
-    build_root(tables, goal, batch, scratch, person)
+def list_options(
+    tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, person: int
+) -> None:
+    build_root(tables, goal, links, batch, scratch, person)
 
 
 @kernel
-def build_root(tables: Tables, goal: Goal, batch: Batch, scratch: Scratch, person: int) -> None:
+def build_root(
+    tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, person: int
+) -> None:
     """Fills node 0. Each lever gets staying put, then its moves by rising cost."""
-    scratch.state[0].person = person
-    _place_person(tables, batch.cells[person], scratch)
-    root = scratch.nodes[0]
-    scratch.state[0].intercept = batch.intercepts[person]
-    root.constant = batch.intercepts[person] + _fill_in_fixed_features(tables, scratch)
-    top = 0
+    place_person(tables, goal, links, batch, scratch, person)
+    root, top = scratch.nodes[0], 0
+    root.constant = scratch.state[0].intercept + constant_terms(tables, scratch, 0)
+    root.model = root.blocks_top = 0
     for at in range(len(tables.levers)):
         lever, span = tables.levers[at], scratch.spans[0, at]
         present = batch.cells[person, lever.column]
-        scratch.levers[at].present_cell = present
-        scratch.levers[at].first_zone = lever.first_zone
         span.start, span.folded = top, False
         _write(scratch.options[top], tables.cells[lever.first_cell + present], present, 0.0, False)
         top += 1
-        if present != MISSING_CELL and lever.is_number:
-            top = _add_numbers(tables, goal, batch, scratch, at, top)
-        elif present != MISSING_CELL:
+        if lever.kind == FOLLOWER:
+            top = _list_cells(tables, scratch, at, top - 1)
+        elif present != MISSING_CELL and not lever.is_number:
             top = _add_levels(tables, goal, batch, scratch, at, top)
+        elif present != MISSING_CELL and lever.kind == PLAIN:
+            top = _add_numbers(tables, goal, batch, scratch, at, top)
+        if lever.kind == DRIVER:
+            top = list_blocks(tables, links, batch, scratch, at, top)
         span.stop = top
-        _add_folded_terms(tables, scratch, at)
+        add_folded_terms(tables, scratch, at)
     root.top, root.price, root.move_price, root.lower_bound = top, 0.0, 0.0, 0.0
+    if goal.is_linked:
+        take_witnesses(tables, goal, links, batch, scratch)
 
 
 @inlined
-def _place_person(tables: Tables, cells: np.ndarray, scratch: Scratch) -> None:
+def place_person(
+    tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, person: int
+) -> None:
+    state, cells = scratch.state[0], batch.cells[person]
+    state.person, state.depth, state.low, state.high = person, 0, goal.low, goal.high
+    state.intercept = batch.values[person, 0] + links.models[0].intercept
     for column in range(len(cells)):
         scratch.places[column] = cells[column]
         zone = tables.cells[tables.first_cells[column] + cells[column]].zone
         scratch.places[len(cells) + column] = zone
+    for at in range(len(tables.levers)):
+        lever, known = tables.levers[at], scratch.levers[at]
+        known.present_cell, known.first_zone, known.kind = (
+            cells[lever.column],
+            lever.first_zone,
+            lever.kind,
+        )
+    _fill_in_fixed_features(tables, scratch)
+    if goal.is_linked:
+        load_person(links, batch.values[person])
 
 
 @inlined
-def _fill_in_fixed_features(tables: Tables, scratch: Scratch) -> float:
-    """Narrows each term's table to its levers, and returns the terms that have none."""
-    constant = 0.0
+def _list_cells(tables: Tables, scratch: Scratch, at: int, top: int) -> int:
+    """A follower's cells, in their order. It can be missing only if it is so already."""
+    lever = tables.levers[at]
+    for cell in range(
+        signed(scratch.levers[at].present_cell != MISSING_CELL), signed(lever.cell_count)
+    ):
+        _write(scratch.options[top], tables.cells[lever.first_cell + cell], cell, 0.0, False)
+        top += 1
+    return top
+
+
+@inlined
+def _fill_in_fixed_features(tables: Tables, scratch: Scratch) -> None:
+    """Narrows each term's table to its levers."""
     for at in range(len(tables.terms)):
         term = tables.terms[at]
         start = term.start
         for axis in range(term.first_axis, term.first_lever_axis):
             start += signed(scratch.places[tables.axes[axis].place] * tables.axes[axis].stride)
         scratch.term_starts[at] = start
-        if term.first_lever_axis == term.last_axis:
-            constant += tables.numbers[start]
-    return constant
 
 
 @inlined
 def _write(option: np.record, source: np.record, cell: int, cost: float, moves: bool) -> None:
     option.cost, option.gain, option.zone = cost, source.main, source.zone
     option.cell, option.moves = cell, moves
-
-
-@inlined
-def _is_banned(tables: Tables, batch: Batch, scratch: Scratch, at: int, cell: int) -> bool:
-    """Whether an earlier plan moved this lever into the same main bin."""
-    first, person = tables.levers[at].first_cell, scratch.state[0].person
-    for plan in range(batch.earlier.shape[1]):
-        used = batch.earlier[person, plan, at]
-        same_bin = tables.cells[first + used].main_bin == tables.cells[first + cell].main_bin
-        if same_bin and used != scratch.levers[at].present_cell:
-            return True
-    return False
 
 
 @inlined
@@ -99,10 +123,10 @@ def _add_numbers(
         while up_cost <= down_cost:
             if up_cost == np.inf:
                 return top
-            banned = bans and _is_banned(tables, batch, scratch, at, up)
+            banned = bans and is_banned(tables, batch, scratch, at, up)
             up, top = _step(scratch, tables.landings[UP, first + up], up, up_cost, banned, top)
             up_cost = _cost(tables.landings[UP, first + up], reach)
-        banned = bans and _is_banned(tables, batch, scratch, at, down)
+        banned = bans and is_banned(tables, batch, scratch, at, down)
         down, top = _step(
             scratch, tables.landings[DOWN, first + down], down, down_cost, banned, top
         )
@@ -138,7 +162,8 @@ def _add_levels(
     costs = lever.level_costs + (signed(scratch.levers[at].present_cell) - 1) * level_count
     for cell in range(1, level_count + 1):
         cost = tables.numbers[costs + cell - 1]
-        if cost == np.inf or (goal.bans_bins and _is_banned(tables, batch, scratch, at, cell)):
+        bans = goal.bans_bins and lever.kind == PLAIN
+        if cost == np.inf or (bans and is_banned(tables, batch, scratch, at, cell)):
             continue
         place = top
         while scratch.options[place - 1].cost > cost:  # staying put, at cost 0, ends this
@@ -147,13 +172,3 @@ def _add_levels(
         _write(scratch.options[place], tables.cells[lever.first_cell + cell], cell, cost, True)
         top += 1
     return top
-
-
-@inlined
-def _add_folded_terms(tables: Tables, scratch: Scratch, at: int) -> None:
-    lever, span = tables.levers[at], scratch.spans[0, at]
-    for fold in range(lever.first_fold, lever.last_fold):
-        start = scratch.term_starts[tables.folds[fold]]
-        for index in range(span.start, span.stop):
-            option = scratch.options[index]
-            option.gain += tables.numbers[start + option.zone]

@@ -13,6 +13,7 @@ import numpy as np
 from recourse_engine.solve.jit import inlined, kernel, signed
 from recourse_engine.solve.search.scratch import CHEAP, DEAR, RANKING, RELAXED, Scratch
 from recourse_engine.solve.tables import Goal
+from recourse_engine.solve.variables import FOLLOWER, PLAIN
 
 PRICE_STEPS = 5
 MOST_PRICE = 1e3
@@ -82,7 +83,8 @@ def _relax(scratch: Scratch, price: float) -> tuple[float, float]:
         lever, span = scratch.levers[at], scratch.spans[state.depth, at]
         competes = capped and lever.undecided
         best, pick = -np.inf, span.start
-        for index in range(span.start + competes, span.stop):
+        stop = span.start + 1 if lever.kind == FOLLOWER else span.stop  # see `credit_drivers`
+        for index in range(span.start + competes, stop):
             value = scratch.options[index].gain_bound - price * scratch.options[index].cost
             if value > best:
                 best, pick = value, np.uint32(index)
@@ -139,12 +141,14 @@ def drop_trailing(goal: Goal, scratch: Scratch) -> float:
     share of the options that died.
     """
     state = scratch.state[0]
-    price, side = scratch.nodes[state.depth].price, goal.side
+    price = scratch.nodes[state.depth].price
     before, after = 0, 0
     for at in range(len(scratch.levers)):
         lever, span = scratch.levers[at], scratch.spans[state.depth, at]
+        if lever.kind == FOLLOWER:
+            break
         # With no pair left, an option that gains less than a cheaper one is never needed.
-        may_dominate = lever.partners == 0 and side != 0
+        may_dominate = lever.partners == 0 and lever.kind == PLAIN and goal.drops_dominated
         least, move_price = lever.best - state.slack, lever.move_price
         kept, to_beat = span.start, -np.inf
         for index in range(span.start, span.stop):

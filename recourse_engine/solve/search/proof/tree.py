@@ -4,11 +4,14 @@ import numpy as np
 
 from recourse_engine.solve.batch import Answers, Batch
 from recourse_engine.solve.jit import entry, inlined, kernel, signed
+from recourse_engine.solve.links import Links
 from recourse_engine.solve.search.proof.acceptance import TIE
 from recourse_engine.solve.search.proof.examine import examine
-from recourse_engine.solve.search.proof.options import build_root
+from recourse_engine.solve.search.proof.holding import PLAN, holds
+from recourse_engine.solve.search.proof.options import build_root, place_person
 from recourse_engine.solve.search.scratch import Scratch
 from recourse_engine.solve.tables import Goal, Tables
+from recourse_engine.solve.variables import DRIVER, STAYS
 
 FIRST_TRY_NODES = 100
 FIRST_CUTOFF_SHARE = 1 / 64
@@ -16,21 +19,47 @@ CUTOFF_GROWTH = 1.15
 
 
 @entry
-def search(tables: Tables, goal: Goal, batch: Batch, scratch: Scratch, answers: Answers) -> None:
+def search(
+    tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, answers: Answers
+) -> None:
     for person in range(len(batch.cells)):
         scratch.state[0].best_cost, scratch.state[0].nodes = np.inf, 0
-        for at in range(len(scratch.levers)):
-            scratch.levers[at].best_cell = batch.cells[person, tables.levers[at].column]
+        scratch.state[0].stopped = False
+        for at in range(batch.starts.shape[1]):
+            lever = tables.levers[at]
+            scratch.levers[at].best_cell = (
+                STAYS if lever.kind == DRIVER else batch.cells[person, lever.column]
+            )
         answer = answers.results[person]
-        answer.lower_bound, answer.proven = _solve(tables, goal, batch, scratch, person)
+        answer.lower_bound, answer.proven = _solve(tables, goal, links, batch, scratch, person)
         answer.cost, answer.nodes = scratch.state[0].best_cost, scratch.state[0].nodes
-        for at in range(len(scratch.levers)):
+        for at in range(batch.starts.shape[1]):
             answers.cells[person, at] = scratch.levers[at].best_cell
+            answers.steps[person, at] = links.variables[at].best_step
+
+
+@entry
+def judge_plans(
+    tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, plans: Answers
+) -> None:
+    """Puts given plans through `holds`. One that doesn't hold gets an infinite cost."""
+    state = scratch.state[0]
+    for person in range(len(batch.cells)):
+        state.nodes, state.stopped = 0, False
+        place_person(tables, goal, links, batch, scratch, person)
+        for at in range(batch.starts.shape[1]):
+            cell, is_driver = plans.cells[person, at], tables.levers[at].kind == DRIVER
+            links.variables[at].moves = cell != (
+                STAYS if is_driver else scratch.levers[at].present_cell
+            )
+            links.boxes[PLAN, at].near = plans.steps[person, at] if is_driver else signed(cell)
+        plans.results[person].cost = 0.0 if holds(tables, goal, links, batch, scratch) else np.inf
+        plans.results[person].proven = not state.stopped
 
 
 @inlined
 def _solve(
-    tables: Tables, goal: Goal, batch: Batch, scratch: Scratch, person: int
+    tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, person: int
 ) -> tuple[float, bool]:
     """Returns a lower bound on the cost, and whether the best plan is proven.
 
@@ -41,17 +70,22 @@ def _solve(
     is_first_try = goal.side == 0 and goal.node_limit > FIRST_TRY_NODES
     ceiling, lower_bound = np.inf, 0.0
     while True:
-        build_root(tables, goal, batch, scratch, person)
+        build_root(tables, goal, links, batch, scratch, person)
         dearest = _dearest_plan(scratch)
         state.cutoff = min(ceiling, state.best_cost * (1 - TIE))
         bound = _explore(
-            tables, goal, batch, scratch, FIRST_TRY_NODES if is_first_try else goal.node_limit
+            tables,
+            goal,
+            links,
+            batch,
+            scratch,
+            FIRST_TRY_NODES if is_first_try else goal.node_limit,
         )
         lower_bound = max(lower_bound, min(bound, ceiling, state.best_cost))
         is_exhausted = state.depth < 0
-        if is_exhausted and state.best_cost <= ceiling:
+        if is_exhausted and (state.best_cost <= ceiling or state.cutoff == 0):
             return state.best_cost, True
-        if not is_exhausted and not is_first_try:
+        if state.stopped or not (is_exhausted or is_first_try):
             return lower_bound, False
         if is_first_try:
             ceiling = max(lower_bound, min(state.best_cost, dearest) * FIRST_CUTOFF_SHARE)
@@ -68,13 +102,17 @@ def _dearest_plan(scratch: Scratch) -> float:
 
 
 @inlined
-def _explore(tables: Tables, goal: Goal, batch: Batch, scratch: Scratch, node_limit: int) -> float:
+def _explore(
+    tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, node_limit: int
+) -> float:
     """Searches from the root. Returns the least bound of the nodes that the limit left open."""
     state = scratch.state[0]
     state.depth, state.fresh = 0, True
     while state.depth >= 0 and state.nodes < node_limit:
         state.nodes += 1
-        stays_open = examine(tables, goal, batch, scratch)
+        stays_open = examine(tables, goal, links, batch, scratch)
+        if state.stopped:
+            break
         if not stays_open:
             state.depth -= 1
         elif not _split(scratch):
@@ -91,7 +129,10 @@ def _split(scratch: Scratch) -> bool:
     state, split = scratch.state[0], scratch.split[0]
     depth = state.depth
     top, middle = signed(scratch.nodes[depth].top), _start_of_dear_half(scratch)
-    if depth + 1 == len(scratch.nodes) or top + scratch.nodes[0].top > len(scratch.options):
+    size = 0
+    for span in scratch.spans[depth]:
+        size += signed(span.stop) - span.start
+    if depth + 1 == len(scratch.nodes) or top + size > len(scratch.options):
         return False
     for at in range(len(scratch.levers)):
         span, child = scratch.spans[depth, at], scratch.spans[depth + 1, at]

@@ -1,0 +1,1 @@
+"""SQL formulas: from their text to a list of instructions, and from those to values."""

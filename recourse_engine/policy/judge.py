@@ -1,0 +1,125 @@
+"""The lender's whole decision, on matrices of people: models, threshold, knock-outs and links."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from recourse_engine.model.additive import Model
+from recourse_engine.model.decision import Decision
+from recourse_engine.policy.formulas.program import as_in_c
+from recourse_engine.policy.links import Check, Formulas, Links
+
+
+@dataclass(frozen=True, eq=False)
+class Judge:
+    model: Model
+    decision: Decision
+    links: Links = field(default_factory=Links)
+    others: tuple[Model, ...] = ()
+    """Each must approve a plan too. All have the columns of `model`, in its order."""
+
+    @cached_property
+    def formulas(self) -> Formulas:
+        return Formulas(self.links, self.model.features)
+
+    @property
+    def models(self) -> tuple[Model, ...]:
+        return (self.model, *self.others)
+
+    @cached_property
+    def inputs(self) -> set[str]:
+        return {name for model in self.models for name in model.inputs}
+
+    @cached_property
+    def linked(self) -> set[str]:
+        """The columns whose new value some formula needs."""
+        return {self.model.features[at].name for at in self.formulas.linked_columns(self.inputs)}
+
+    @property
+    def decision_columns(self) -> list[str]:
+        """Those that the knock-outs and the threshold name."""
+        formulas = (each for each in self.links.formulas() if each.where.startswith("decision."))
+        return [name for formula in formulas for name in formula.columns]
+
+    def moved_by(self, levers: list[str]) -> list[str]:
+        """The followers that these levers can move."""
+        columns, reads = {self.model.index[name] for name in levers}, self.formulas.program.reads
+        return [name for name, at in self.formulas.followers.items() if reads[at] & columns]
+
+    def fixed_under(self, levers: list[str]) -> list[str]:
+        """The model's inputs that no plan moves."""
+        moving = {*levers, *self.moved_by(levers)}
+        return [name for name in self.model.inputs if name not in moving]
+
+    def approves(self, people: np.ndarray, scores: np.ndarray | None = None) -> np.ndarray:
+        """As they stand. `scores` saves working them out again."""
+        scores = self.model.score(people) if scores is None else scores
+        approved = self._passes(scores, people, people, 0.0)
+        for _, failed in self.failures(people, people, ("require",)):
+            approved &= ~failed
+        return approved
+
+    def after(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
+        """`new` has the changes of plans. The result also has what follows from them."""
+        followers = self.formulas.followers
+        after = new.copy(order="F") if followers else new
+        values = self.formulas.program.evaluate(list(followers.values()), old, new)
+        for name, column in zip(followers, values, strict=True):
+            after[:, self.model.index[name]] = column
+        return after
+
+    def wins(self, old: np.ndarray, new: np.ndarray, margin: float) -> np.ndarray:
+        """Whether each plan is approved by every model, whatever the constraints say."""
+        after, wins = self.after(old, new), np.ones(len(new), bool)
+        for model in self.models:
+            wins &= self._passes(model.score(after), old, new, margin)
+        for _, failed in self.failures(old, new, ("require", "value")):
+            wins &= ~failed
+        return wins
+
+    def accepts(self, old: np.ndarray, new: np.ndarray, margin: float) -> np.ndarray:
+        """The acceptance test, but for an overshoot and each lever's own rule."""
+        accepted = self.wins(old, new, margin)
+        for _, failed in self.failures(old, new, ("constraint",)):
+            accepted &= ~failed
+        return accepted
+
+    def failures(
+        self, old: np.ndarray, new: np.ndarray, kinds: tuple[str, ...]
+    ) -> Iterator[tuple[Check, np.ndarray]]:
+        checks = [check for check in self.formulas.checks if check.kind in kinds]
+        values = self.formulas.program.evaluate([check.register for check in checks], old, new)
+        return ((check, holds != 1) for check, holds in zip(checks, values, strict=True))
+
+    def thresholds(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
+        if self.formulas.threshold is None:
+            return np.full(len(old), self.decision.threshold)
+        return self.formulas.program.evaluate([self.formulas.threshold], old, new)[0]
+
+    def lacks_threshold(self, people: np.ndarray) -> np.ndarray:
+        thresholds = self.thresholds(people, people)
+        return ~((thresholds >= 0) & (thresholds <= 1))
+
+    def edges(self, people: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """1 where a score must rise and -1 where it must fall, and the score that it must reach."""
+        window = self.decision.window()
+        rises = (scores < window.low) | (window.high == math.inf)
+        side = np.where(rises, 1.0, -1.0)
+        if self.formulas.threshold is None:
+            return side, np.where(rises, window.low, window.high)
+        thresholds = np.clip(self.thresholds(people, people), 1e-15, 1 - 1e-15)
+        return side, side * np.log(thresholds / (1 - thresholds))
+
+    def _passes(
+        self, scores: np.ndarray, old: np.ndarray, new: np.ndarray, margin: float
+    ) -> np.ndarray:
+        if self.formulas.threshold is None:
+            return self.decision.window(margin).holds(scores)
+        thresholds = self.thresholds(old, new) + margin
+        odds = as_in_c(math.exp, np.exp)(np.minimum(scores, 700.0))
+        if self.decision.favours_second_class:
+            return np.where(thresholds == 0.5, scores > 0, odds / (odds + 1) > thresholds)
+        return np.where(thresholds == 0.5, scores <= 0, 1 - odds / (odds + 1) > thresholds)

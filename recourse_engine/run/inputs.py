@@ -1,0 +1,210 @@
+"""Reads and checks a run's models, data and rules. Each step goes on past the faults of others."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from hashlib import sha256
+from pathlib import Path
+
+from recourse_engine.audit_file import columns, policies
+from recourse_engine.audit_file.reading import Location, read_audit_file
+from recourse_engine.audit_file.sections import AuditFile
+from recourse_engine.errors import InputError, Problems
+from recourse_engine.model.additive import Feature, Model
+from recourse_engine.model.decision import Decision
+from recourse_engine.model.load import json_of_fitted, parse_model, read_model_file
+from recourse_engine.policy.judge import Judge
+from recourse_engine.policy.level_rule import order_warnings
+from recourse_engine.policy.links import Formulas, Links
+from recourse_engine.population import attributes, dataset
+from recourse_engine.population.sources import Source, locate
+from recourse_engine.population.survey import Survey, id_warnings
+from recourse_engine.population.values import Readable
+from recourse_engine.run.request import Request
+from recourse_engine.store.folder import MODEL_COPY, other_model_names
+
+
+@dataclass
+class Checked:
+    """What has been read so far. A part that is faulty stays empty."""
+
+    request: Request
+    audit: AuditFile
+    faulty: set[Location]
+    problems: Problems
+    warnings: list[str] = field(default_factory=list)
+    copies: dict[str, bytes] = field(default_factory=dict)
+    """Each model as JSON, by the name that it will have in the run's folder."""
+    model_files: dict[str, Source] = field(default_factory=dict)
+    models: list[Model] = field(default_factory=list)
+    """As their files have them: the lender's, those that must agree, and those to measure by."""
+    decision: Decision | None = None
+    data: list[Source] = field(default_factory=list)
+    reference: list[Source] = field(default_factory=list)
+    links: Links = field(default_factory=Links)
+    layout: columns.Layout = field(default_factory=dict)
+    surveys: list[Survey] = field(default_factory=list)
+
+    @classmethod
+    def start(cls, request: Request) -> "Checked":
+        problems = Problems()
+        audit, faulty = read_audit_file(request.audit, problems)
+        if request.solver:
+            search = audit.search.model_copy(update={"solver": request.solver})
+            audit = audit.model_copy(update={"search": search})
+        for key, given in (("model", request.model), ("data", request.data)):
+            if getattr(audit, key) is None and given is None and (key,) not in faulty:
+                problems.append(f"The audit file doesn't name its {key}.")
+        problems.extend(attributes.setting_problems(audit.groups, audit.id))
+        return cls(request, audit, faulty, problems)
+
+    def _place(self, path: str) -> Path:
+        return locate(self.request.audit.parent, path, self.request.day)
+
+    @property
+    def places(self) -> dict[str, Path]:
+        written = {"data": self.audit.data, "reference": self.audit.reference}
+        places = {key: self._place(path) for key, path in written.items() if path}
+        if self.request.data:
+            places["data"] = locate(Path.cwd(), str(self.request.data), self.request.day)
+        return places
+
+    def read_models(self) -> None:
+        if self.request.model is None and self.audit.model is None:
+            return
+        model = self._read_model(
+            MODEL_COPY, None if self.request.model is not None else self.audit.model
+        )
+        self.audit = policies.with_model_defaults(self.audit, model)
+        if not any(place[0] == "decision" for place in self.faulty):
+            with self.problems.collect():
+                self.decision = policies.make_decision(model, self.audit.decision)
+        for name, path in other_model_names(self.audit).items():
+            try:
+                other = self._read_model(name, path)
+                self.problems.extend(policies.mismatches(other, model, self.audit.decision, path))
+            except InputError as error:
+                self.problems.extend(f"other_models, {path}: {fault}" for fault in error.problems)
+
+    def _read_model(self, name: str, path: str | None) -> Model:
+        if path is None:
+            content = json_of_fitted(self.request.model)
+            source = Source("", "a fitted EBM", sha256(content).hexdigest())
+        else:
+            content, digest = read_model_file(place := self._place(path), self.audit.trust_pickle)
+            source = Source(str(place.resolve()), place.name, digest)
+        self.models.append(parse_model(content).with_offset(self.audit.offset))
+        self.copies[name], self.model_files[name] = content, source
+        return self.models[-1]
+
+    def open_data(self, what: str, scratch: Path) -> list[Source]:
+        links, audit = columns.links_of(self.audit, None), self.audit
+        inputs = {name: feature for model in self.models for name, feature in model.inputs.items()}
+        named = [n for n in columns.named_columns(links, self.problems) if n not in links.computed]
+        wanted = [*inputs, *named]
+        numeric = [name for name in wanted if name not in inputs or inputs[name].levels is None]
+        if what == "data":
+            groups, shares = attributes.group_columns(audit.groups)
+            wanted, numeric = [*groups, *wanted, *filter(None, [audit.id])], [*shares, *numeric]
+        if what not in self.places or not wanted:
+            return []
+        return dataset.open_sources(
+            self.places[what], what, wanted, numeric, audit.csv, scratch, self.warnings
+        )
+
+    def lay_out(self) -> Model | None:
+        """Returns the model with every column that the rules need, if the rules name sound ones."""
+        if not self.models:
+            return None
+        probe = dataset.Probe(self.data, self.reference) if self.data else None
+        inputs = [name for model in self.models for name in model.inputs]
+        self.links = columns.links_of(self.audit, [*inputs, *probe.columns] if probe else None)
+        problems = Problems(
+            columns.link_problems(self.audit, self.links, inputs, probe.columns if probe else ())
+        )
+        columns.named_columns(self.links, problems)
+        if not problems:
+            self.layout = columns.Columns(
+                self.audit, self.links, self.models, probe, problems, self.warnings
+            ).find()
+        model = self.models[0].with_columns(self.layout)
+        if not problems:
+            with problems.collect():
+                Formulas(self.links, model.features)
+            problems.extend(
+                policies.all_rule_problems(self.audit, self.as_known(model), self.decision)
+            )
+        self.problems.extend(problems)
+        return model
+
+    def as_known(self, model: Model) -> dict[str, Feature]:
+        """A lever may move to the levels that the lender's model knows, and not to added ones."""
+        return model.by_name | self.models[0].inputs
+
+    def judge(self, model: Model, decision: Decision) -> Judge:
+        others = self.models[1 : 1 + len(self.audit.plans.other_models)]
+        return Judge(model, decision, self.links, tuple(other.beside(model) for other in others))
+
+    def readable(self, model: Model) -> dict[str, Readable]:
+        """A fixed feature is scored rightly at any size. Only a lever's size reaches a cost."""
+        codes = {
+            name: tuple(keys.special)
+            for name, keys in columns.all_settings(self.audit)
+            if keys.special
+        }
+        readable = {name: Readable(codes=special) for name, special in codes.items()}
+        for name, _ in policies.levers(self.audit):
+            if name in model.index and model.feature(name).levels is None:
+                readable[name] = Readable(
+                    model.feature(name).absurd_size, codes.get(name, ()), True
+                )
+        if self.audit.offset is not None:
+            readable[self.audit.offset] = Readable(model.largest_offset, is_needed=True)
+        return readable
+
+    def survey_data(self, model: Model) -> None:
+        found = self._survey(self.data, model, list(self._read_columns(model)))
+        self.warnings += found.warnings
+        if not self.problems:
+            found.require_mostly_valid(self.audit.population.max_invalid)
+
+    def survey_reference(self, model: Model) -> None:
+        if not any(source.rows for source in self.reference):
+            raise InputError("The reference data has no rows, so it gives no scales.")
+        levers = dict(policies.levers(self.audit))
+        needed = {
+            *levers,
+            *(c for name in levers for c in self.links.one_hot.get(name, {}).values()),
+        }
+        needed |= set(self.links.derived).intersection(
+            *(source.schema for source in self.reference)
+        )
+        found = self._survey(
+            self.reference, model, [n for n in self._read_columns(model) if n in needed]
+        )
+        self.warnings += [f"In the reference data, {warning}" for warning in found.warnings]
+
+    def _read_columns(self, model: Model) -> Iterator[str]:
+        return (name for name in model.stored(self.layout) if name not in self.links.computed)
+
+    def _survey(self, sources: list[Source], model: Model, names: list[str]) -> Survey:
+        found, known = Survey(sources, self.problems), self.models[0].inputs
+        features = dataset.check_features(
+            sources, list(map(model.feature, names)), known, self.problems
+        )
+        found.read(features, self.readable(model), known)
+        self.surveys.append(found)
+        return found
+
+    def check_ids(self) -> None:
+        name = self.audit.id
+        if (
+            name
+            and dataset.has_column(self.data, name, "the id", self.problems)
+            and not self.problems
+        ):
+            self.warnings += id_warnings(self.data, name)
+
+    def check_orders(self) -> None:
+        for name, settings in policies.levers(self.audit):
+            if (feature := self.models[0].inputs.get(name)) and feature.ordered:
+                self.warnings += order_warnings(feature, settings)

@@ -1,0 +1,159 @@
+"""Linked rules, overshoot and other models as flat arrays, with the memory to work them out in."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from recourse_engine.policy.number_rule import NumberRule
+from recourse_engine.solve.tables import record
+from recourse_engine.solve.variables import DRIVER, FOLLOWER, Variables
+
+BLOCKS = 32
+"""A driver's steps in one direction are listed as at most this many options."""
+MOST_BOXES = 1024
+
+INSTRUCTION = record(value="f8", a="u4", b="u4", c="u4", op="u1")
+RANGE = record(low="f8", high="f8", null="?")
+"""The values that a register can have. If it can only be null, `low` is above `high`."""
+SLICE = record(start="u4", stop="u4")
+LINK = record(
+    drivers="u8",  # a set of bits: a driver's own, or those that a follower depends on
+    numerator="f8",  # of the step
+    denominator="f8",
+    register="u4",
+    instructions=SLICE,  # in `order`: those that depend on this driver
+    cuts=SLICE,  # these three are in `numbers`
+    codes=SLICE,
+    percentiles=SLICE,  # their values, which their shares follow
+    log10="?",
+    float32="?",
+    # The rest changes during the search.
+    moves="?",  # in the plan that is being judged
+    owner="i4",  # the driver to whose options a follower's gains are passed, or -1
+    width="f8",  # of a driver's live options, in cost
+    best_step="i8",
+)
+"""One for each of the `Variables`."""
+CHECK = record(drivers="u8", register="u4", is_constraint="?")
+MODEL = record(intercept="f8", terms=SLICE, lowest="f8", highest="f8", is_missed="?")
+"""`lowest` and `highest` bound its score for the plans that were judged last."""
+HEAD = record(
+    overshoot="f8",
+    margin="f8",
+    threshold_drivers="u8",
+    threshold="i4",  # its register, or -1 if it is a number
+    moving=SLICE,  # in `order`: the instructions that depend on any driver
+    # The rest changes during the search.
+    threshold_owner="i4",
+    open_drivers="u8",  # those with more than one value left
+)
+BLOCK = record(
+    near="i8",  # its cheapest step
+    far="i8",
+    low="f8",  # its values
+    high="f8",
+    penalty="f8",  # how much more score its threshold asks than the node's lowest
+)
+"""Consecutive steps of a driver, as one option at the cost of the nearest."""
+EXTENT = record(near="i8", far="i8")
+"""Of one lever in a plan and its overshoot: in cells, or for a driver in steps."""
+
+
+class Links(NamedTuple):
+    head: np.ndarray  # one HEAD
+    variables: np.ndarray
+    code: np.ndarray
+    order: np.ndarray
+    checks: np.ndarray
+    models: np.ndarray
+    numbers: np.ndarray
+    registers: np.ndarray
+    blocks: np.ndarray  # a stack, like that of the options
+    reached: np.ndarray  # by (follower, its owner's option), the first and last cell
+    boxes: np.ndarray  # a stack of EXTENT by lever
+    places: np.ndarray  # as in `Scratch`, but a first and a last of each
+
+
+class _Shelf(list):
+    def put(self, items: Iterable[float]) -> tuple[int, int]:
+        start = len(self)
+        self.extend(items)
+        return start, len(self)
+
+
+def make_links(variables: Variables) -> Links:
+    judge, count = variables.judge, len(variables.kinds)
+    formulas, order, numbers = judge.formulas, _Shelf(), _Shelf()
+    bits = {judge.model.index[name]: 1 << at for at, name in enumerate(variables.drivers)}
+    drivers = [sum(bits.get(column, 0) for column in read) for read in formulas.program.reads]
+    needed = formulas.program.needed_for(formulas.results(judge.inputs))
+    links = np.zeros(count, LINK)
+    for at, link in enumerate(links):
+        _describe(link, variables, at, numbers)
+        if variables.kinds[at] in (DRIVER, FOLLOWER):
+            link["register"] = formulas.register_of(
+                variables.model.features[variables.columns[at]].name
+            )
+            link["drivers"] = drivers[link["register"]]
+    moving = [at for at in needed if drivers[at] and formulas.program.instructions[at].operands]
+    for link in links[: len(variables.policy.rules)]:
+        link["instructions"] = order.put(at for at in moving if drivers[at] & int(link["drivers"]))
+    head = np.zeros(1, HEAD)
+    head["overshoot"], head["margin"] = variables.policy.overshoot, variables.policy.margin
+    head["moving"], head["threshold"] = order.put(moving), -1
+    if formulas.threshold is not None:
+        head["threshold"], head["threshold_drivers"] = (
+            formulas.threshold,
+            drivers[formulas.threshold],
+        )
+    checks = [(drivers[c.register], c.register, c.kind == "constraint") for c in formulas.checks]
+    is_linked = variables.is_linked
+    return Links(
+        head,
+        links,
+        _code(variables),
+        np.array(order, np.uint32),
+        np.array(checks, CHECK),
+        _models(variables),
+        np.array(numbers, float),
+        np.zeros(len(drivers), RANGE),
+        np.zeros(2**16 - 1 if bits else 0, BLOCK),
+        np.zeros((count, most_options(variables), 2), np.uint16),
+        np.zeros((MOST_BOXES * is_linked, len(variables.policy.rules)), EXTENT),
+        np.zeros((2 * len(variables.model.features), 2), np.uint32),
+    )
+
+
+def most_options(variables: Variables) -> int:
+    """Of one driver."""
+    levels = (len(variables.model.feature(name).levels or ()) + 1 for name in variables.drivers)
+    return max([2 * BLOCKS + 1, *levels])
+
+
+def _describe(link: np.record, variables: Variables, at: int, numbers: _Shelf) -> None:
+    rules = variables.policy.rules
+    if variables.is_linked:
+        link["cuts"] = numbers.put(variables.model.features[variables.columns[at]].cuts.tolist())
+    if variables.is_linked and at < len(rules) and isinstance(rule := rules[at], NumberRule):
+        link["numerator"], link["denominator"] = map(float, rule.grid.ratio.as_integer_ratio())
+        link["log10"], link["float32"] = rule.grid.log10, rule.grid.float32
+        link["codes"] = numbers.put(rule.grid.stored(np.array(rule.special, float)))
+        if rule.percentiles is not None:
+            link["percentiles"] = numbers.put(rule.percentiles.values)
+            numbers.put(rule.percentiles.shares)
+
+
+def _code(variables: Variables) -> np.ndarray:
+    instructions = variables.judge.formulas.program.instructions
+    return np.array(
+        [(value, *(*operands, 0, 0, 0)[:3], op) for op, operands, value in instructions],
+        INSTRUCTION,
+    )
+
+
+def _models(variables: Variables) -> np.ndarray:
+    models, ends = np.zeros(len(variables.term_counts), MODEL), np.cumsum(variables.term_counts)
+    models["intercept"] = [model.intercept for model in variables.judge.models]
+    models["terms"]["start"], models["terms"]["stop"] = ends - variables.term_counts, ends
+    return models

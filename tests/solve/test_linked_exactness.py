@@ -1,0 +1,56 @@
+"""The search and the enumeration, under linked rules, against brute force through `predict`."""
+
+import os
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from audits import Solved, write_audit
+from linked_audits import LinkedOracle, linked_audit
+from plan_checks import check_person
+from recourse_engine.solve.batch import make_batch
+
+SEEDS = range(int(os.environ.get("RECOURSE_AUDIT_TEST_SEEDS", "60")))
+
+
+def check(seed, folder):
+    """Returns what the seed reached."""
+    models, data, settings = linked_audit(seed)
+    data.to_parquet(folder / "data.parquet")
+    for at, other in enumerate(models[1:]):
+        other.to_json(folder / f"{at}.json")
+    settings["plans"]["other_models"] = [f"{at}.json" for at in range(len(models) - 1)]
+    audit = write_audit(folder / "audit.toml", {"data": "data.parquet"} | settings)
+    runs = [Solved(audit, folder / solver, models[0], solver) for solver in ("search", "milp")]
+    oracle = LinkedOracle(models, data, settings)
+    approved = oracle.approves(oracle.data)
+    for solved in runs:
+        assert (solved.outcomes["status"] == "approved").to_list() == approved.tolist()
+    for row in np.flatnonzero(~approved).tolist():
+        winners = oracle.winning_plans(row)
+        for solved in runs:
+            check_person(oracle, row, solved, *winners)
+    run, solver = runs[0].run, runs[0].run.solver(runs[0].manifest.policy)
+    batch = make_batch(solver.variables, run.people(run.part("people", 0))[~approved])
+    return Counter(runs[0].outcomes["status"]) + Counter(
+        {
+            runs[1].manifest.route: 1,
+            "branched": int((solver.answer(batch, solver.goal).results["nodes"] > 5).sum()),
+            "fragile": int(getattr(oracle, "fragile", 0)),
+            "effects": len(run.part("effects", 0)),
+            "other models": len(runs[0].changes) * (len(models) > 1),
+            "broken already": "already" in runs[0].warnings,
+        }
+    )
+
+
+@pytest.mark.parametrize("part", range(3))
+def test_random_mixes_of_linked_rules_agree_with_brute_force(part, tmp_path_factory):
+    reached = Counter()
+    for seed in SEEDS[part::3]:
+        print("seed", seed)
+        reached += check(seed, tmp_path_factory.mktemp("linked"))
+    for kind in ("optimal", "infeasible", "enumeration", "branched", "effects", "other models"):
+        assert reached[kind] >= 8, kind
+    assert reached["fragile"] and reached["broken already"]
