@@ -12,6 +12,7 @@ import numba
 import numpy as np
 
 from recourse_engine.build import source_digest
+from recourse_engine.solve.linking import LinkingCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -27,12 +28,14 @@ a kernel once for each constant that it is called with."""
 
 def kernel(function: Function) -> Function:
     """For a function that only other kernels call."""
-    return _njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    return _njit(no_cpython_wrapper=True, pipeline_class=LinkingCompiler, **_OPTIONS)(function)
 
 
 def inlined(function: Function) -> Function:
     """For a kernel so small that a call would cost more than its work."""
-    return _njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    return _njit(
+        no_cpython_wrapper=True, pipeline_class=LinkingCompiler, forceinline=True, **_OPTIONS
+    )(function)
 
 
 def view(function: Function) -> Function:

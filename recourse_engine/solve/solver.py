@@ -22,7 +22,7 @@ from recourse_engine.solve.variables import DRIVER, Variables
 
 CHANGE = record(person="i8", plan="i4", column="i4", old="f8", new="f8", cost="f8")
 PEOPLE_PER_CALL = 256  # Python sees Ctrl-C only between calls
-COMPILING = "Compiling the solver. This happens once for an installation, in about a minute."
+COMPILING = "Compiling the solver. This happens once for an installation, in a minute or two."
 
 
 class Solution(NamedTuple):

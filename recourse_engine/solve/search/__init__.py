@@ -34,5 +34,13 @@ Order of steps
         relaxation.drop_trailing  drops the options with which the bound would miss
       tree._split               parts one lever's options in two, which loses none
 
+Under linked rules (`goal.is_linked`) the same steps run, with these in addition:
+
+    followers.follow_links      first: splits the drivers' blocks, runs the formulas on their
+                                ranges, and drops what those rule out              (may close)
+    holding.holds               is the test inside `offer`
+    witnesses                   chooses the model and the overshoot that the node is bounded on
+    followers.credit_drivers    moves the followers' gain bounds to the drivers that pay for them
+
 `NUMBA_DISABLE_JIT=1` runs all of it as plain Python, for a debugger.
 """

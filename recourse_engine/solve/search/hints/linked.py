@@ -7,7 +7,7 @@ from recourse_engine.solve.jit import inlined, kernel, signed
 from recourse_engine.solve.links import Links
 from recourse_engine.solve.search.proof.acceptance import offer, take_plan, trial_cost
 from recourse_engine.solve.search.proof.followers import NO_OWNER, best_reached, easiest_edge
-from recourse_engine.solve.search.proof.holding import PLAN, is_approved
+from recourse_engine.solve.search.proof.holding import CORNER, PLAN, is_approved
 from recourse_engine.solve.search.scratch import CHEAP, TRIAL, Scratch
 from recourse_engine.solve.tables import Goal, Tables
 from recourse_engine.solve.variables import DRIVER
@@ -21,7 +21,7 @@ def settle_followers(
 ) -> None:
     """Scores a row of picks, and gives each follower the live option nearest to where it lands."""
     take_plan(tables, goal, links, batch, scratch, row)
-    is_approved(tables, goal, links, batch, scratch, signed(PLAN), True)
+    is_approved(tables, goal, links, batch, scratch, signed(PLAN), CORNER)
     for at in range(batch.starts.shape[1], len(scratch.levers)):
         span, cell = (
             scratch.spans[scratch.state[0].depth, at],

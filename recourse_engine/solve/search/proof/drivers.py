@@ -78,7 +78,7 @@ def list_blocks(
     for steps in (start.up, start.down):
         if steps.exist:
             top = _add_blocks(
-                tables, links, batch, scratch, at, steps, BLOCKS, signed(span.start), top
+                tables, links, batch, scratch, at, steps, signed(BLOCKS), signed(span.start), top
             )
     return top
 

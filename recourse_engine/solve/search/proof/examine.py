@@ -3,7 +3,7 @@
 import numpy as np
 
 from recourse_engine.solve.batch import Batch
-from recourse_engine.solve.jit import inlined, signed
+from recourse_engine.solve.jit import inlined, kernel, signed
 from recourse_engine.solve.links import Links
 from recourse_engine.solve.search.hints.branching import choose_split, part_staying_from_moving
 from recourse_engine.solve.search.hints.linked import settle_followers, slide_drivers
@@ -33,7 +33,7 @@ SLACK_SHRANK = 0.95
 MOST_ROUNDS = 50
 
 
-@inlined
+@kernel
 def examine(tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch) -> bool:
     """Returns whether the node may hold a better plan. If so, `scratch.split` says how to go on."""
     state = scratch.state[0]
@@ -120,7 +120,7 @@ def _is_solved(tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: 
     return offer(tables, goal, links, batch, scratch)
 
 
-@inlined
+@kernel
 def _bound(tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch) -> bool:
     """Bounds the node and looks for a plan in it. Returns whether it may hold a better one.
 

@@ -129,7 +129,7 @@ def _narrow(scratch: Scratch, at: int, first: int, last: int) -> bool:
     return first <= last
 
 
-@inlined
+@kernel
 def _try_each_block(
     tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, at: int
 ) -> bool:

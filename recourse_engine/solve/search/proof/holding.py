@@ -20,12 +20,13 @@ from recourse_engine.solve.variables import DRIVER
 
 PLAN = 0
 """The box that holds the plan. Those above it are the stack of its overshoot."""
+WHOLE, CORNER = np.False_, np.True_  # numba would compile a kernel for each plain constant
 
 
 @kernel
 def holds(tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch) -> bool:
     """Judges the box PLAN. If the node limit comes first, it is false and the search is stopped."""
-    if not is_approved(tables, goal, links, batch, scratch, signed(PLAN), True):
+    if not is_approved(tables, goal, links, batch, scratch, signed(PLAN), CORNER):
         return False
     for check in links.checks:
         if links.registers[check.register].low < 1:
@@ -45,13 +46,13 @@ def holds(tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scrat
 def _whole_box_is_approved(
     tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch
 ) -> bool:
-    state, depth = scratch.state[0], 1
+    state, depth = scratch.state[0], signed(1)
     while depth > PLAN:
-        if is_approved(tables, goal, links, batch, scratch, depth, False):
+        if is_approved(tables, goal, links, batch, scratch, depth, WHOLE):
             depth -= 1
             continue
         is_allowed = _corner_is_allowed(tables, links, depth)
-        if is_allowed and not is_approved(tables, goal, links, batch, scratch, depth, True):
+        if is_allowed and not is_approved(tables, goal, links, batch, scratch, depth, CORNER):
             return False
         state.nodes += 1
         if state.nodes >= goal.node_limit or depth + 1 == len(links.boxes):
@@ -174,7 +175,7 @@ def passes(goal: Goal, links: Links, model: np.record) -> bool:
     return (odds / (odds + 1) if goal.side > 0 else 1 - odds / (odds + 1)) > threshold
 
 
-@inlined
+@kernel
 def _place_box(
     tables: Tables, links: Links, batch: Batch, scratch: Scratch, depth: int, corner: bool
 ) -> None:

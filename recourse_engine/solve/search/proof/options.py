@@ -31,7 +31,7 @@ def build_root(
     """Fills node 0. Each lever gets staying put, then its moves by rising cost."""
     place_person(tables, goal, links, batch, scratch, person)
     root, top = scratch.nodes[0], 0
-    root.constant = scratch.state[0].intercept + constant_terms(tables, scratch, 0)
+    root.constant = scratch.state[0].intercept + constant_terms(tables, scratch, signed(0))
     root.model = root.blocks_top = 0
     for at in range(len(tables.levers)):
         lever, span = tables.levers[at], scratch.spans[0, at]

@@ -59,7 +59,7 @@ def take_witnesses(
                 _take_worst(tables, goal, links, batch, scratch, at, way)
 
 
-@inlined
+@kernel
 def _take_worst(
     tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, at: int, way: int
 ) -> None:
