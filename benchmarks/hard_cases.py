@@ -1,4 +1,4 @@
-"""What harder audits cost, each against the demo in the same run.
+"""What harder audits cost, each against unlinked.toml in the same run.
 
     python benchmarks/hard_cases.py [--wide FOLDER]
 
@@ -14,7 +14,7 @@ import numpy as np
 
 from recourse_engine.solve.status import Status
 from recourse_engine.store.stored_run import StoredRun
-from workload import DEMO, Timed, Workload
+from workload import UNLINKED, Timed, Workload
 
 WIDE_ROWS = 1000
 
@@ -47,7 +47,7 @@ def describe(name: str, timed: Timed, base: Timed) -> str:
     none = (timed.solution.status == Status.infeasible).sum()
     return (
         f"{name:28}{timed.seconds_per_row * 1e3:8.2f} ms a row "
-        f"{timed.seconds_per_row / base.seconds_per_row:7.1f} × the demo  "
+        f"{timed.seconds_per_row / base.seconds_per_row:7.1f} × unlinked  "
         f"{timed.proven:8.2%} of {len(timed.refused):,} proven, {none:,} with no recourse"
     )
 
@@ -55,9 +55,9 @@ def describe(name: str, timed: Timed, base: Timed) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--wide", type=Path)
-    options, demo = parser.parse_args(), Workload.load(DEMO)
+    options, demo = parser.parse_args(), Workload.load(UNLINKED)
     base = demo.solve("search")
-    print(describe("the demo", base, base))
+    print(describe("unlinked", base, base))
     for name, timed in cases(demo, options.wide):
         print(describe(name, timed, base))
 

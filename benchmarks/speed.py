@@ -26,7 +26,7 @@ from recourse_engine.policy.policy import change_costs
 from recourse_engine.run.workers import ONE_THREAD_EACH
 from recourse_engine.solve.batch import make_batch
 from recourse_engine.solve.status import Status
-from workload import DEMO, Timed, Workload
+from workload import UNLINKED, Timed, Workload
 
 HERE = Path(__file__).parent
 REPEATS = 5
@@ -141,7 +141,7 @@ def sample(rows: np.ndarray, size: int) -> np.ndarray:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("audits", nargs="*", type=Path, default=[DEMO])
+    parser.add_argument("audits", nargs="*", type=Path, default=[UNLINKED])
     parser.add_argument("--milp-rows", type=int, default=10)
     parser.add_argument("--dice-rows", type=int, default=20)
     options, unit = parser.parse_args(), None

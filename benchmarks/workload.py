@@ -24,6 +24,7 @@ from recourse_engine.store.folder import write_whole
 from recourse_engine.store.stored_run import StoredRun
 
 DEMO = Path(__file__).parents[1] / "data" / "taiwan.toml"
+UNLINKED = Path(__file__).with_name("unlinked.toml")
 
 
 class Timed(NamedTuple):

@@ -14,7 +14,7 @@ from random_audits import decision, fitted, level_rule, number_rule, pick, popul
 DERIVED = [
     {"fine": "old.fine + wait / 8"},
     {"fine": 'old.fine * (1 - wait / 10) + ("row" - old."row") / 3', "a x b": 'old."a x b" + wait'},
-    {"ratio": "debt / (1 + zeros)", "a x b": "round(ratio / 2, 1)"},
+    {"ratio": "debt / (1 + zeros)", "a x b": "round(ratio / 2 + 0.0003, 1)"},
     {"a x b": 'debt / "row"'},  # infinite at 0
     {"a x b": 'sqrt(debt - 2) + abs("row") / 4', "fine": 'ln(0.5 + "a x b") - 0.9'},  # or null
     {"fine": "least(greatest(pow(debt - 4, 2) / 9 - 1, old.fine), 1.2)"},

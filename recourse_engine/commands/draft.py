@@ -1,8 +1,8 @@
 """Drafts a commented audit file from a model and data."""
 
 import os
-from collections.abc import Iterator
-from decimal import ROUND_CEILING, Context
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -10,22 +10,24 @@ from typing import Any
 import numpy as np
 import tomlkit
 
+from recourse_engine.analysis.patterns import shared_start
 from recourse_engine.audit_file.policies import with_model_defaults
 from recourse_engine.audit_file.sections import AuditFile, CsvSettings, GroupSettings
 from recourse_engine.commands import guesses
+from recourse_engine.commands.draft_rules import RuleDraft
+from recourse_engine.commands.draft_text import comment, key, value
 from recourse_engine.errors import Problems, listed
-from recourse_engine.model.additive import Feature, Model
+from recourse_engine.model.additive import Model
+from recourse_engine.model.decision import is_second_class
 from recourse_engine.model.load import PICKLE_SUFFIXES, parse_model, read_model_file
-from recourse_engine.policy.reference import Reference
-from recourse_engine.policy.resolve import resolve_rule
 from recourse_engine.policy.section import validated
 from recourse_engine.policy.settings import FeatureSettings
 from recourse_engine.population import attributes, dataset, survey
-from recourse_engine.population.sources import ROW_FAULT, Source
-from recourse_engine.report.words import printable
+from recourse_engine.population.sources import Source
+from recourse_engine.population.values import is_readable_type
 
 AGE_BANDS = [25, 40, 62]
-MOST_GROUP_COLUMNS = 4
+MOST_GROUP_COLUMNS, MOST_OTHER_COLUMNS = 4, 100
 HEADER = """\
 # A draft by `recourse-audit init`. What it says about people is GUESSED from names and values.
 # Review the favourable outcome, the groups and every feature before you rely on the audit."""
@@ -45,60 +47,69 @@ def draft(
         data = dataset.open_sources(
             data_path.absolute(), "data", model.inputs, numeric, dialect, Path(scratch), []
         )
-        problems = Problems()
-        found = survey.Survey(data, problems)
+        found = survey.Survey(data, Problems())
+        inputs = list(model.inputs.values())
         found.read(
-            dataset.check_features(data, list(model.inputs.values()), model.inputs, problems),
-            {},
-            model.inputs,
+            dataset.check_features(data, inputs, model.inputs, found.problems), {}, model.inputs
         )
-        warnings = found.warnings
-        problems.raise_any()
-        reference = dataset.reference_of(data, model.inputs, data)
+        found.problems.raise_any()
+        found.require_mostly_valid(1.0)
+        warnings, rules = list(found.warnings), _rule_draft(model, found)
         parts = [
-            [HEADER, *(_comment(f"WARNING: {text}") for text in warnings)],
+            [HEADER, *(comment(f"WARNING: {text}") for text in warnings)],
             _inputs(model_path, data_path, folder, model, data),
-            _decision(model, reference),
+            _decision(model, found.people(model)),
             [
                 "[plans]",
                 "max_changes = 3  # the most features that one plan may change",
                 "count = 1  # plans a person",
             ],
-            _groups(data),
+            _groups(data, rules),
             ["[csv]", tomlkit.dumps(csv)] if csv else [],
-            _features(model, reference),
+            *rules.tables(),
         ]
         text = "\n\n".join(filter(None, ("\n".join(lines).strip() for lines in parts)))
         return f"{text}\n", warnings
 
 
-def _toml(value: Any) -> str:
-    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
-        value = int(value)
-    return tomlkit.item(value).as_string()
+def _rule_draft(model: Model, found: survey.Survey) -> RuleDraft:
+    """Reads the data's other numbers too: a ratio's parts need not be model inputs."""
+    data = found.sources
+    others = [
+        name
+        for name in _columns(data)
+        if name not in model.index and not guesses.looks_like_id(name)
+    ]
+    numeric = [name for name in others if not dataset.Probe(data, []).is_text(name)][
+        :MOST_OTHER_COLUMNS
+    ]
+    wide = model.with_columns(dict.fromkeys(numeric))
+    found.read(list(map(wide.feature, numeric)), {}, {})
+    unread = model.index.keys() - model.inputs.keys()
+    wide = wide.over([feature for feature in wide.features if feature.name not in unread])
+    listed_all = AuditFile(features=dict.fromkeys(model.inputs, FeatureSettings()))
+    rises = model.link != "logit" or is_second_class(model, guesses.favourable_class(model))
+    return RuleDraft(
+        wide,
+        found.people(wide),
+        dataset.reference_of(data, wide.by_name, data),
+        with_model_defaults(listed_all, model).features,
+        1 if rises else -1,
+        {*model.index, *_columns(data)},
+    )
 
 
-def _key(name: str) -> str:
-    return tomlkit.key(name).as_string()
-
-
-def _comment(text: str) -> str:
-    return f"# {printable(' '.join(text.split()))}"
-
-
-def _columns(data: list[Source]) -> list[str]:
-    """Those of every file."""
-    schemas = [source.schema for source in data if source.rows] or [data[0].schema]
-    shared = (name for name in schemas[0] if all(name in schema for schema in schemas))
-    return [name for name in shared if name != ROW_FAULT and not schemas[0][name].is_nested()]
+def _columns(data: Sequence[Source]) -> list[str]:
+    kinds = next(source.schema for source in data if source.rows)
+    return [name for name in dataset.Probe(data, []).columns if is_readable_type(kinds[name])]
 
 
 def _inputs(
     model_path: Path, data_path: Path, folder: Path | None, model: Model, data: list[Source]
 ) -> Iterator[str]:
-    for key, path in (("model", model_path), ("data", data_path)):
+    for name, path in (("model", model_path), ("data", data_path)):
         written = os.path.relpath(path.resolve(), folder.resolve()) if folder else path.resolve()
-        yield f"{key} = {_toml(Path(written).as_posix())}"
+        yield f"{name} = {value(Path(written).as_posix())}"
     if model_path.suffix.lower() in PICKLE_SUFFIXES:
         yield "trust_pickle = true  # loading a pickle runs its code"
     for name in _columns(data):
@@ -107,33 +118,57 @@ def _inputs(
             and name not in model.inputs
             and not any(survey.id_warnings(data, name))
         ):
-            yield f"id = {_toml(name)}  # a guess"
+            yield f"id = {value(name)}  # a guess"
             break
 
 
-def _decision(model: Model, reference: Reference) -> Iterator[str]:
+def _decision(model: Model, people: np.ndarray) -> Iterator[str]:
     yield "[decision]"
     if model.link == "logit":
         classes = listed(model.class_names or model.classes)
-        guess = _comment(
-            f"A GUESS. Which of {classes} do people want? If 1 means default, write 0."
+        guess = comment(
+            f"A GUESS. Which of {classes} do people want? If 1 means default, write 0, and reverse "
+            "each direction below."
         )
-        yield f"{guess}\nfavourable = {_toml(guesses.favourable_class(model))}"
+        yield f"{guess}\nfavourable = {value(guesses.favourable_class(model))}"
         yield "threshold = 0.5  # approved when the probability of that class is above this"
         return
-    columns = {name: reference.column(name)[:100_000].copy() for name in model.inputs}
-    nothing = np.full(len(next(iter(columns.values()))), np.nan)
-    scores = model.score(np.stack([columns.get(f.name, nothing) for f in model.features], axis=1))
-    middle = float(np.median(scores)) if len(scores) else model.intercept
+    middle = float(np.median(model.score(people)))
     middle = float(f"{np.exp(middle) if model.link == 'log' else middle:.4g}")
     yield "# A GUESS: approved when the prediction is at least the median."
-    yield f"target = [{_toml(middle)}, inf]"
+    yield f"target = [{value(middle)}, inf]"
 
 
-def _groups(data: list[Source]) -> Iterator[str]:
+def _probabilities(rules: RuleDraft) -> dict[str, dict[str, str]]:
+    """Columns that add up to at most 1: all of them together, or else those that start alike."""
+    columns = {
+        n: x
+        for n, x in rules.columns.items()
+        if n not in rules.model.inputs and guesses.looks_like_probability(n, x)
+    }
+
+    def adds_up(names: list[str]) -> bool:
+        return bool(
+            np.nansum([columns[n] for n in names], axis=0).max()
+            <= 1 + attributes.PROBABILITY_ROUNDING
+        )
+
+    sets = [list(alike) for _, alike in groupby(columns, lambda name: shared_start([name]))]
+    found = {}
+    for names in [list(columns)] if columns and adds_up(list(columns)) else filter(adds_up, sets):
+        start = shared_start(names)
+        found[f"estimated {start.strip('_-. ') or 'group'}"] = {
+            n.removeprefix(start): n for n in names
+        }
+    return found
+
+
+def _groups(data: list[Source], rules: RuleDraft) -> Iterator[str]:
+    estimated = _probabilities(rules)
+    shares = {column for levels in estimated.values() for column in levels.values()}
     columns: list[str] = []
     bands: dict[str, list[int]] = {}
-    for name in filter(guesses.looks_like_group, _columns(data)):
+    for name in filter(guesses.looks_like_group, (n for n in _columns(data) if n not in shares)):
         is_age = guesses.words_of(name) <= {"age", "applicant", "person", "years", "in"}
         for banding in ([{name: AGE_BANDS}] if is_age else []) + [{}]:
             problems = Problems()
@@ -146,44 +181,7 @@ def _groups(data: list[Source]) -> Iterator[str]:
                 break
     yield "[groups]"
     hint = "guessed from the names" if columns else "no name looked like a group: add yours"
-    yield f"columns = {_toml(columns)}  # {hint}"
-    yield from (f"bands.{_key(name)} = {_toml(edges)}" for name, edges in bands.items())
-
-
-def _features(model: Model, reference: Reference) -> Iterator[str]:
-    yield "[features]"
-    yield '# change is "any", "increase", "decrease" or "none". A feature not listed never changes.'
-    listed_all = AuditFile(features=dict.fromkeys(model.inputs, FeatureSettings()))
-    defaults = with_model_defaults(listed_all, model).features
-    for name, feature in model.inputs.items():
-        keys, kind = _feature(feature, defaults[name], reference)
-        reason = (
-            "fixed by the model's file" if defaults[name].is_fixed else guesses.reason_to_fix(name)
-        )
-        keys = {"change": "none"} if reason else keys
-        inline = ", ".join(f"{key} = {_toml(value)}" for key, value in keys.items())
-        yield f"{_key(name)} = {{ {inline} }}  {_comment(f'{reason}; {kind}' if reason else kind)}"
-
-
-def _feature(
-    feature: Feature, defaults: FeatureSettings, reference: Reference
-) -> tuple[dict[str, object], str]:
-    """The feature's rule, and its type in words."""
-    keys: dict[str, object] = {"change": defaults.change or "any"}
-    if feature.levels is not None:
-        return keys, f"{'ordered ' * feature.ordered}levels: {listed(feature.levels)}"
-    values = reference.column(feature.name)
-    values = values[np.isfinite(values)]
-    if not len(values):
-        return keys, "a number, with no value in the data"
-    rule = resolve_rule(feature, defaults, "changes", reference)
-    assert rule.kind == "number"
-    ends = [-_rounded_up(-values.min()), _rounded_up(values.max())]
-    keys |= {"step": rule.grid.step, "range": defaults.range or ends}
-    kind = "a base-10 logarithm" if defaults.transform else "a number"
-    return keys, f"{kind}, within {ends[0]:,.10g} to {ends[1]:,.10g}"
-
-
-def _rounded_up(value: float) -> float:
-    """To two digits. The report prints a range, and the data's extreme is one person's value."""
-    return float(Context(2, ROUND_CEILING).create_decimal(f"{value:.7g}")) + 0.0
+    yield f"columns = {value(columns)}  # {hint}"
+    yield from (f"bands.{key(name)} = {value(edges)}" for name, edges in bands.items())
+    for name, levels in estimated.items():
+        yield f"probabilities.{key(name)} = {value(levels)}  # A GUESS: each group's probability"

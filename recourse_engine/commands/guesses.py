@@ -1,9 +1,11 @@
-"""What `init` guesses from names. Every guess is shown to the user as one."""
+"""What `init` guesses from names and values. Every guess is shown to the user as one."""
 
 import re
 
+import numpy as np
+
 from recourse_engine.model.additive import Model
-from recourse_engine.model.levels import Label
+from recourse_engine.model.levels import Label, level_key
 
 GROUP_WORDS = frozenset(
     "age sex gender race ethnicity ethnic hispanic religion marital marriage married nationality "
@@ -27,23 +29,64 @@ BAD_WORDS = frozenset(
 )
 
 
+RATIO_WORDS = frozenset(
+    "ratio dti ltv pti util utilisation utilization pct percent share to per".split()
+)
+PROBABILITY_WORDS = frozenset("p pr prob probability bisg bifsg white black asian api aian".split())
+THING_WORDS = frozenset("file account accounts credit line loan trade trades car vehicle".split())
+MOST_CODES = 4
+CODE = re.compile(r"9+[6-9]|7{3,}|8{3,}|1{4,}")
+
+
 def words_of(name: str) -> set[str]:
     """`monthsLate_2` has the words months and late."""
     return set(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()))
 
 
+def _words_about_the_person(name: str) -> set[str]:
+    """The age of a file is not a person's age, but it is history."""
+    words = words_of(name)
+    return words - {"age"} | {"history"} if "age" in words and words & THING_WORDS else words
+
+
 def reason_to_fix(name: str) -> str | None:
-    if words_of(name) & PROTECTED_WORDS:
+    if _words_about_the_person(name) & PROTECTED_WORDS:
         return "looks protected"
-    return "looks historical" if words_of(name) & HISTORY_WORDS else None
+    return "looks historical" if _words_about_the_person(name) & HISTORY_WORDS else None
 
 
 def looks_like_group(name: str) -> bool:
-    return bool(words_of(name) & GROUP_WORDS)
+    return bool(_words_about_the_person(name) & GROUP_WORDS)
 
 
 def looks_like_id(name: str) -> bool:
     return "id" in words_of(name)
+
+
+def looks_like_ratio(name: str) -> bool:
+    return bool(words_of(name) & RATIO_WORDS)
+
+
+def looks_like_probability(name: str, values: np.ndarray) -> bool:
+    known = np.unique(values[~np.isnan(values)])
+    is_named = bool(words_of(name) & (PROBABILITY_WORDS | GROUP_WORDS))
+    return is_named and len(known) > 2 and known[0] >= 0 and known[-1] <= 1
+
+
+def special_codes(column: np.ndarray) -> list[float]:
+    """A few whole numbers below amounts that start at 0, or a run of nines far above them."""
+    values = np.unique(column[np.isfinite(column)])
+    negative, amounts = values[values < 0], values[values >= 0]
+    is_few = len(negative) <= MOST_CODES and len(amounts) >= 2 * len(negative)
+    stands_apart = (
+        len(negative) <= MOST_CODES and len(amounts) > 0 and negative.max(initial=-2) < -1
+    )
+    codes = negative.tolist() if (is_few or stands_apart) and not (negative % 1).any() else []
+    for count in range(min(MOST_CODES, len(amounts) - 2), 0, -1):
+        top, rest = amounts[-count:], amounts[:-count]
+        if top[0] > 1.5 * rest[-1] and all(CODE.fullmatch(level_key(code)) for code in top):
+            return codes + top.tolist()
+    return codes
 
 
 def favourable_class(model: Model) -> Label:

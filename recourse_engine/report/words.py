@@ -1,6 +1,7 @@
 """Numbers and names as a reader sees them."""
 
 import math
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -89,6 +90,14 @@ def joined(items: Iterable[str], last: str = "and") -> str:
 
 def group_name(group: Group) -> str:
     return f"{group.label} ({group.attribute})"
+
+
+def in_formula(name: str) -> str:
+    """A column's name as a formula must write it."""
+    from sqlglot import Tokenizer  # slow to import
+
+    is_plain = re.fullmatch(r"[A-Za-z_]\w*", name) and name.upper() not in Tokenizer.KEYWORDS
+    return name if is_plain else '"' + name.replace('"', '""') + '"'
 
 
 def capital(text: str) -> str:

@@ -5,6 +5,7 @@ It is the cross-check under linked rules, which the integer program doesn't cove
 
 import itertools
 import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from recourse_engine.solve.variables import DRIVER, Variables
 PLANS_A_NODE = 5
 CUTOFF_GROWTH = 1.3
 CHUNK = 20_000
+SAMPLED_POINTS = 12
 
 
 class Moves(NamedTuple):
@@ -61,7 +63,7 @@ class _Person:
             order = np.argsort(cost, kind="stable")[np.sum(cost <= done) :]
             for start in range(0, len(order), CHUNK):
                 some = order[start : start + CHUNK]
-                for at in some[self._accepted(picks[some])]:
+                for at in self._likely(picks, some[self._accepted(picks[some])]):
                     if (holds := self._survives_overshoot(picks[at])) is not False:
                         return (picks[at], cost[at], True) if holds else (None, cost[at], False)
             done, cutoff = cutoff, cutoff * CUTOFF_GROWTH
@@ -134,24 +136,50 @@ class _Person:
         values = [moves.value[pick] for moves, pick in zip(self.moves, picks.T, strict=True)]
         return self.variables.judge.accepts(*self._people(values), self.variables.policy.margin)
 
+    @cached_property
+    def _spans(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """For each lever: its values in order, and where each move's overshoot starts and ends."""
+        policy, spans = self.variables.policy, []
+        for rule, moves, every in zip(policy.rules, self.moves, self.every, strict=True):
+            ends, values = moves.value.copy(), np.sort(every.value)
+            if isinstance(rule, NumberRule) and policy.overshoot:
+                ends[1:] = rule.overshoot_end(moves.value[0], moves.value[1:], policy.overshoot)
+            starts = np.searchsorted(values, np.minimum(moves.value, ends))
+            spans.append(
+                (values, starts, np.searchsorted(values, np.maximum(moves.value, ends), "right"))
+            )
+        return spans
+
+    def _likely(self, picks: np.ndarray, accepted: np.ndarray) -> np.ndarray:
+        """Tries some points of each overshoot for many plans at once, which rules out most."""
+        rng = np.random.default_rng(0)
+        for _ in range(SAMPLED_POINTS if self.variables.policy.overshoot else 0):
+            if len(accepted):
+                values = [
+                    values[rng.integers(starts[pick], stops[pick])]
+                    for (values, starts, stops), pick in zip(
+                        self._spans, picks[accepted].T, strict=True
+                    )
+                ]
+                accepted = accepted[self._wins(values)]
+        return accepted
+
+    def _wins(self, values: list[np.ndarray]) -> np.ndarray:
+        return self.variables.judge.wins(*self._people(values), self.variables.policy.margin)
+
     def _survives_overshoot(self, picks: np.ndarray) -> bool | None:
         """None once the limit is reached."""
-        policy, spans = self.variables.policy, []
-        for rule, moves, every, pick in zip(
-            policy.rules, self.moves, self.every, picks, strict=True
-        ):
-            old, new = moves.value[0], moves.value[pick]
-            spans.append(np.array([new]))
-            if pick and isinstance(rule, NumberRule) and policy.overshoot:
-                low, high = sorted([new, rule.overshoot_end(old, new, policy.overshoot)])
-                spans[-1] = every.value[(low <= every.value) & (every.value <= high)]
+        spans = [
+            values[starts[at] : stops[at]]
+            for (values, starts, stops), at in zip(self._spans, picks, strict=True)
+        ]
         combinations = itertools.product(*spans)
-        while some := list(itertools.islice(combinations, CHUNK)):
+        while self.variables.policy.overshoot and (
+            some := list(itertools.islice(combinations, CHUNK))
+        ):
             self.most -= len(some) + 100  # each call has a cost of its own
-            if not self.variables.judge.wins(
-                *self._people(list(np.array(some).T)), policy.margin
-            ).all():
-                return False if self.most > 0 else None
-            if self.most < 0 and policy.overshoot:
+            if self.most < 0:
                 return None
+            if not self._wins(list(np.array(some).T)).all():
+                return False
         return True

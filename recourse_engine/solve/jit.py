@@ -21,6 +21,13 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _njit: Any = numba.njit  # its annotations leave out these options
 
+KERNEL_SOURCES = (
+    "solve/search/**/*.py",
+    *(f"solve/{name}.py" for name in ("jit", "landings", "linking", "links", "variables")),
+    "policy/formulas/program.py",
+)
+"""The kernels and the constants that are compiled into them. Records are part of a signature."""
+
 signed: Any = np.int64
 """To a plain integer. numba would make a float of an unsigned and a signed one, and would compile
 a kernel once for each constant that it is called with."""
@@ -48,7 +55,7 @@ def entry(function: Function) -> Any:
     if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
         return function
     # numba notices edits to this function's file only, so the cache is named after all of them.
-    function.__qualname__ += f"_{source_digest('solve')}"
+    function.__qualname__ += f"_{source_digest(*KERNEL_SOURCES)}"
     compiled = _njit(nogil=True, **_OPTIONS)(function)
     _copy_read_only_cache()
     with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself

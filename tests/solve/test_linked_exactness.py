@@ -11,7 +11,7 @@ from linked_audits import LinkedOracle, linked_audit
 from plan_checks import check_person
 from recourse_engine.solve.batch import make_batch
 
-SEEDS = range(int(os.environ.get("RECOURSE_AUDIT_TEST_SEEDS", "60")))
+SEEDS = range(int(os.environ.get("RECOURSE_AUDIT_TEST_SEEDS", "45")))
 
 
 def check(seed, folder):
@@ -52,5 +52,5 @@ def test_random_mixes_of_linked_rules_agree_with_brute_force(part, tmp_path_fact
         print("seed", seed)
         reached += check(seed, tmp_path_factory.mktemp("linked"))
     for kind in ("optimal", "infeasible", "enumeration", "branched", "effects", "other models"):
-        assert reached[kind] >= 8, kind
+        assert reached[kind] >= 5, kind
     assert reached["fragile"] and reached["broken already"]

@@ -42,8 +42,9 @@ class Formula:
         """Names the formula, and the place of the node in it."""
         marks = [part.meta for part in node.walk() if "start" in part.meta] if node else []
         place = _place(1, min(mark["start"] for mark in marks) + 1) if marks else ""
+        shown = self.text if len(self.text) <= 300 else f"{self.text[:300]}…"
         fault, _, advice = what.partition(". ")
-        return InputError(f"{self.where}: in {self.text!r}, {fault}{place}. {advice}".strip())
+        return InputError(f"{self.where}: in {shown!r}, {fault}{place}. {advice}".strip())
 
     def unknown_column(self, name: str, hint: str) -> InputError:
         column = next(column for column in self.tree.find_all(exp.Column) if column.name == name)

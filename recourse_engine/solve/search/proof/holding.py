@@ -5,6 +5,8 @@ Adding each term's worst score over a box proves that all of it is approved, but
 opposite. So a box that isn't proven has its nearest corner tried, and is then halved.
 """
 
+from typing import Any
+
 import numpy as np
 
 from recourse_engine.model.additive import MISSING_CELL
@@ -20,7 +22,9 @@ from recourse_engine.solve.variables import DRIVER
 
 PLAN = 0
 """The box that holds the plan. Those above it are the stack of its overshoot."""
-WHOLE, CORNER = np.False_, np.True_  # numba would compile a kernel for each plain constant
+# NumPy's booleans, because numba would compile a kernel once for each plain constant.
+WHOLE: Any = np.False_
+CORNER: Any = np.True_
 
 
 @kernel
