@@ -41,14 +41,23 @@ def folder(tmp_path_factory):
         late=pl.when(pl.col("branch") == "02").then(-9).otherwise("late"),
         log_savings=rng.uniform(2, 5, 600),
         education=rng.choice(["school", "bachelor", "master"], 600),
+        file_age=rng.integers(0, 99, 600),
+        recent_inquiries=rng.integers(0, 4, 600),
+        balance=2 * pl.col("debt") * pl.col("income"),
+        loan=rng.integers(2, 40, 600) * 500,
+        product=rng.choice(["card", "loan"], 600),
+        partner_income=rng.integers(0, 3000, 600),
+        owns=pl.col("home") == "own",
+        rents=pl.col("home") == "rent",
         p_local=0.3,
         p_abroad=0.7,
     )
-    inputs = data.select(*FEATURES, "late", "log_savings", "education").to_pandas()
+    inputs = data.select(*FEATURES, "late", "log_savings", "education", "file_age").to_pandas()
     merit = inputs.income / 1000 - 2 * inputs.debt + inputs.log_savings + (inputs.home == "own")
-    merit += (inputs.education == "master") * 1.5
+    merit += (inputs.education == "master") * 1.5 + (inputs.file_age - 50) / 40
     ebm = ExplainableBoostingClassifier(interactions=2, outer_bags=1, max_bins=32, max_rounds=300)
     ebm.fit(inputs, (merit > 6.5).astype(int)).to_json(folder / "model.json")
+    ebm.fit(inputs[50:], (merit[50:] > 6.5).astype(int)).to_json(folder / "refit.json")
     for name in ("applicants", "training"):
         data.write_parquet(folder / f"{name}.parquet")
     write_audit(folder / "audit.toml", BASE)

@@ -35,7 +35,7 @@ def _subjects(summary: Summary, check: Check) -> list[Line]:
 
 def _remedy(check: Check, subject: str, context: Context) -> str:
     if check == Check.breaks_order:
-        return f'add "{subject}" to [constraints]'
+        return f"add “{subject}” to [constraints]"
     if check == Check.breaks_one_hot:
         return "make them one feature, with columns"
     if check == Check.out_of_range:
@@ -104,7 +104,7 @@ def checks_section(summary: Summary, context: Context) -> Iterator[Block]:
         header = ["The plans", "Where", "What would stop it", "Plans"]
         yield Table("Plans that a person may be unable to follow", header, rows, 3)
     elif _line(summary, Check.out_of_range):
-        yield Paragraph(f"No plans {words.joined(FAULTS.values(), 'or')}.")
+        yield Paragraph(" ".join(f"No plans {fault}." for fault in FAULTS.values()))
     if sentences := list(firmness(summary, context)):
         yield Paragraph(" ".join(sentences))
     yield from _by_group(summary, context)

@@ -139,7 +139,7 @@ def _number_moves(rule: NumberRule, names: words.Names) -> Iterator[str]:
     name = rule.feature
     if (start := names.of(name).start) is not None:
         yield f"an action that starts at {names.value(name, start)}"
-    yield DIRECTIONS[rule.direction]
+    yield DIRECTIONS["increase" if start is not None and start == rule.low else rule.direction]
     if rule.grid.step:
         yield f"to a multiple of {names.with_unit(name, words.exact(rule.grid.step))}"
     for word, end in (("below", rule.low), ("above", rule.high)):

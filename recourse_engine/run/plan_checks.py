@@ -10,6 +10,7 @@ import polars as pl
 from recourse_engine.analysis.checks import Check
 from recourse_engine.analysis.patterns import Profile
 from recourse_engine.policy.judge import Judge
+from recourse_engine.report.words import in_formula
 from recourse_engine.solve.solver import Solver
 from recourse_engine.store.applied_plans import Applied, partition_plans
 from recourse_engine.store.row_tables import CHECKS
@@ -54,7 +55,11 @@ def _implausible(judge: Judge, profile: Profile, plans: Applied) -> Iterator[Hit
         yield Hits(Check.out_of_range, name, (new < np.fmin(low, old)) | (new > np.fmax(high, old)))
     for low_name, high_name in profile.orderings:
         is_broken = both(low_name) > both(high_name)
-        yield Hits(Check.breaks_order, f"{low_name} <= {high_name}", is_broken[1] & ~is_broken[0])
+        yield Hits(
+            Check.breaks_order,
+            f"{in_formula(low_name)} <= {in_formula(high_name)}",
+            is_broken[1] & ~is_broken[0],
+        )
     for group in profile.one_hots:
         before, after = sum(map(both, group), np.zeros((2, len(plans.old))))
         # With no level that goes unnamed, all zeros are as wrong as two ones.

@@ -11,7 +11,7 @@ from recourse_engine.policy.policy import Policy
 from recourse_engine.policy.reference import precision_of
 from recourse_engine.population.survey import Survey
 from recourse_engine.population.values import Readable
-from recourse_engine.report.words import percent
+from recourse_engine.report.words import joined, percent
 
 
 def _people(judge: Judge, survey: Survey) -> np.ndarray:
@@ -33,12 +33,12 @@ def formula_warnings(judge: Judge, survey: Survey, max_invalid: float) -> Iterat
                 f"derived.{name} disagrees with the data in {percent(share)} of {rows}. There, any "
                 "plan that touches the formula makes the column jump to the formula's value."
             )
-    for name in links.constraints:
-        if share := np.mean(values[f'constraints."{name}"'] == 0):
-            yield (
-                f"{percent(share)} of {rows} break the constraint “{name}” already. A plan of "
-                "theirs must mend it or leave its columns alone."
-            )
+    shares = {name: np.mean(values[f'constraints."{name}"'] == 0) for name in links.constraints}
+    if broken := [f"“{name}” ({percent(share)})" for name, share in shares.items() if share]:
+        yield (
+            f"Of {rows}, some break a constraint already: {joined(broken)}. A plan of theirs must "
+            "mend it or leave its columns alone."
+        )
     for name, group in links.one_hot.items():
         if share := np.mean(people[:, judge.model.index[name]] == len(group)):
             yield f"features.{name}: in {percent(share)} of {rows}, its columns name no one level."
