@@ -90,7 +90,7 @@ def test_the_draft_of_init_runs_as_written_and_fixes_what_is_past(folder, cli, t
     status, said = cli("init", folder / "model.json", folder / "applicants.parquet", "--out", audit)
     assert status == 0 and "guesses" in said
     draft = tomllib.loads(audit.read_text(encoding="utf-8"))
-    assert draft["features"]["late"] == {"change": "none"} and draft["id"] == "id"
+    assert draft["features"]["late"] == {"change": "none", "special": [-9]} and draft["id"] == "id"
     assert draft["features"]["debt"]["step"] == 0.01 and "sex" in draft["groups"]["columns"]
     assert cli("run", audit, "--direct", "--out", tmp_path / "run")[0] == 0
 
@@ -115,7 +115,7 @@ def test_the_stated_limits_are_the_real_ones():
 @pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
     for path, _, anchor in (x.partition("#") for x in re.findall(r"\]\((.*?)\)", text_of(page))):
-        target = PAGES[page].parent / path
+        target = PAGES[page].parent / (path or page)
         assert target.exists()
         if anchor:
             assert f"# {anchor.replace('-', ' ')}\n" in target.read_text(encoding="utf-8").lower()

@@ -95,6 +95,9 @@ def link_problems(
             links.one_hot.get(name),
         ):
             yield f"features.{name}: start and columns must be the same in every scenario."
+    for scenario in audit.scenarios.values():
+        for name in (name for name in links.derived if name in scenario.features):
+            yield f"features.{name}: a derived column is the same in every scenario."
     if audit.offset in roles:
         yield f"The offset {audit.offset!r} can't change, so it can be no action or derived column."
 
@@ -130,6 +133,7 @@ class Columns:
         for name in named_columns(self.links, self.problems):
             if name not in (*self.links.starts, *self.links.one_hot) and self._exists(name):
                 self._add(name, compared.get(name, []), results.get(name, []))
+        self._check_helpers()
         for name, keys in self.audit.features.items():  # such as a group column's codes
             if (
                 keys.is_fixed
@@ -146,6 +150,15 @@ class Columns:
     @property
     def _known(self) -> Mapping[str, Sequence[str] | None]:
         return {feature.name: feature.levels for feature in self.models[0].features} | self.layout
+
+    def _check_helpers(self) -> None:
+        """One that nothing reads is most likely a column's name, misspelt."""
+        read = {name for formula in self.links.formulas() for name in formula.columns}
+        for name in (name for name in self.links.helpers if name not in read):
+            hint = suggestion(name, self.models[0].inputs)
+            self.problems.append(
+                f"derived.{name} is in no model, formula or data, so it has no effect. {hint}"
+            )
 
     def _add_inputs(self, inputs: Mapping[str, Feature]) -> None:
         for name, feature in inputs.items():
@@ -198,6 +211,8 @@ class Columns:
                 )
             if any(not keys.is_fixed and not keys.named_levels for keys in rules):
                 levels += self._levels_to_move_to(name, self.data)
+            if level_numbers(levels) is not None:  # a formula may then count with any of them
+                levels = list(dict.fromkeys([*levels, *found]))
         self.layout[name] = levels
 
     def _levels_to_move_to(self, name: str, data: Data) -> list[str]:

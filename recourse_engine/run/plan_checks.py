@@ -12,6 +12,7 @@ from recourse_engine.analysis.patterns import Profile
 from recourse_engine.policy.judge import Judge
 from recourse_engine.report.words import in_formula
 from recourse_engine.solve.solver import Solver
+from recourse_engine.solve.variables import Variables
 from recourse_engine.store.applied_plans import Applied, partition_plans
 from recourse_engine.store.row_tables import CHECKS
 from recourse_engine.store.stored_run import StoredRun
@@ -76,7 +77,9 @@ def _fragile(run: StoredRun, plans: Applied, solvers: dict[object, Solver]) -> I
     if share := settings.what_if.overshoot:
         if Check.fails_overshoot not in solvers:
             policy = replace(run.manifest.policy, overshoot=share, margin=0.0)
-            solvers[Check.fails_overshoot] = run.solver(policy, judge=alone)
+            # A plan lands at the start of a cell, which another model's cut may have made.
+            model = run.model.over(Variables(run.judge, policy).model.features)
+            solvers[Check.fails_overshoot] = run.solver(policy, judge=replace(alone, model=model))
         holds, proven = solvers[Check.fails_overshoot].holds(plans.old, plans.new)
         yield Hits(Check.fails_overshoot, None, ~holds, proven)
     measured = run.other_models[len(settings.plans.other_models) :]

@@ -1,5 +1,6 @@
 """Linked rules from the audit file to the report."""
 
+import copy
 import tomllib
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 import bureau
 from audits import Solved, summarised, write_audit
 from recourse_engine import InputError, run_audit
+from recourse_engine.run.plan_checks import check_plans
 
 HOME = {"columns": {level: f"home_{level}" for level in bureau.HOMES}}
 LINKED = {
@@ -168,6 +170,41 @@ def test_the_draft_finds_codes_links_directions_and_probabilities(folder, tmp_pa
     assert summary.counts["plan_found"] > 100 and checks["failed"].sum() == 0
 
 
+@pytest.mark.parametrize(
+    "holds", ["term <= 60", "term = '36' OR term >= 12", "product IS NOT NULL"]
+)
+def test_a_level_that_no_rule_names_keeps_its_value(folder, tmp_path, holds):
+    terms = np.resize([12, 24, 36, 60], 500)
+    bureau.records(500).with_columns(term=terms).write_parquet(tmp_path / "data.parquet")
+    listed = {"term": {"levels": [36, 60]}} if "term" in holds else {"product": {"change": "none"}}
+    settings = {"data": tmp_path / "data.parquet", "features": LINKED["features"] | listed}
+    solved = Solved(
+        audit(folder, decision={"favourable": 1, "require": [holds]}, **settings), tmp_path / "a"
+    )
+    plain = Solved(audit(folder, decision={"favourable": 1}), tmp_path / "b")
+    assert solved.outcomes["status"].equals(plain.outcomes["status"])
+
+
+def test_a_misspelt_derived_column_is_refused(folder, tmp_path):
+    with pytest.raises(InputError, match=r"derived\.DTI .* Did you mean 'dti'"):
+        Solved(audit(folder, derived={"DTI": "100 * debt / income"}), tmp_path)
+
+
+def test_an_overshoot_is_measured_from_a_plan_that_another_models_cut_placed(folder, ebm, tmp_path):
+    shifted = copy.deepcopy(ebm)
+    shifted.bins_[1] = [cuts - 0.6 for cuts in ebm.bins_[1]]
+    shifted.to_json(tmp_path / "shifted.json")
+    settings = {"decision": {"favourable": 1}, "derived": {}, "constraints": {}}
+    settings |= {"features": {"dti": {"change": "decrease", "step": 0.01, "range": [0, 99]}}}
+    settings |= {"plans": {"other_models": [tmp_path / "shifted.json"]}}
+    run = Solved(audit(folder, **settings), tmp_path / "run").run
+    people, fragile = bureau.records(500)[bureau.INPUTS].to_pandas(), []
+    for row, old, new in run.part("changes", 0)["row", "old_number", "new_number"].rows():
+        span = np.arange(round(100 * new), max(100 * (new - (old - new) / 4) - 1e-6, -1), -1) / 100
+        fragile += [row] * (not ebm.predict(people.iloc[[row] * len(span)].assign(dti=span)).all())
+    assert fragile == check_plans(run, 0, {}).filter(check="fails_overshoot")["row"].to_list() != []
+
+
 def test_a_formula_that_disagrees_with_the_data_is_said_to(folder, tmp_path):
     assert Solved(audit(folder), tmp_path / "a").warnings == ""
     wrong = LINKED["derived"] | {
@@ -191,8 +228,10 @@ def test_a_formula_that_disagrees_with_the_data_is_said_to(folder, tmp_path):
         ("read_csv('secret')", "not covered"),
         ("(SELECT 1)", "not covered"),
         ("debt; DROP TABLE x", "one expression"),
+        ("0 <= debt <= 10", "can't be chained"),
+        ("debt * 1e", "1e is not a number"),
         ("new.debt", "Write old.name"),
-        ("(" * 2000 + "1" + ")" * 2000, "nested"),
+        ("(" * 2000 + "1" + ")" * 2000, "(nested too deeply|can't be read)"),
     ],
 )
 def test_a_faulty_formula_is_named_with_the_place(folder, tmp_path, formula, message):

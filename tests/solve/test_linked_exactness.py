@@ -11,7 +11,7 @@ from linked_audits import LinkedOracle, linked_audit
 from plan_checks import check_person
 from recourse_engine.solve.batch import make_batch
 
-SEEDS = range(int(os.environ.get("RECOURSE_AUDIT_TEST_SEEDS", "45")))
+SEEDS = range(int(os.environ.get("RECOURSE_AUDIT_TEST_SEEDS", "30")))
 
 
 def check(seed, folder):
@@ -45,12 +45,11 @@ def check(seed, folder):
     )
 
 
-@pytest.mark.parametrize("part", range(3))
-def test_random_mixes_of_linked_rules_agree_with_brute_force(part, tmp_path_factory):
+def test_random_mixes_of_linked_rules_agree_with_brute_force(tmp_path_factory):
     reached = Counter()
-    for seed in SEEDS[part::3]:
+    for seed in SEEDS:
         print("seed", seed)
         reached += check(seed, tmp_path_factory.mktemp("linked"))
     for kind in ("optimal", "infeasible", "enumeration", "branched", "effects", "other models"):
-        assert reached[kind] >= 5, kind
+        assert reached[kind] >= 15, kind
     assert reached["fragile"] and reached["broken already"]

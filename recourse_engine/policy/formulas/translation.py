@@ -31,6 +31,7 @@ BINARY: dict[type, Op] = {
     exp.LTE: Op.AT_MOST,
 }
 CONDITIONS = (exp.Predicate, exp.And, exp.Or, exp.Not, exp.Boolean, exp.Null)
+CHAINED = (exp.LT, exp.LTE, exp.GT, exp.GTE, exp.EQ, exp.NEQ)
 CHOICES = (exp.Paren, exp.Case, exp.If, exp.Coalesce, exp.Nullif)
 FUNCTIONS = (
     "abs, ceil, coalesce, exp, floor, greatest, if, least, ln, log10, log2, nullif, pow, round, "
@@ -84,13 +85,17 @@ class Translation:
         return self._looked_up(self.number(node), numbers, list(range(len(levels))))
 
     def number(self, node: Node) -> int:
+        if isinstance(node, CHAINED) and isinstance(node.parent, CHAINED):
+            raise self.formula.fault("comparisons can't be chained. Use AND or BETWEEN", node)
         match node:
             case _ if isinstance(node, CHOICES):
                 return self._choice(node, self.number)
             case exp.Column():
                 return self._column_as_number(node)
             case exp.Literal() if not node.is_string:
-                return self._is(float(node.name))
+                if (number := level_numbers([node.name])) is None:
+                    raise self.formula.fault(f"{node.name} is not a number", node)
+                return self._is(number[0])
             case exp.Boolean() | exp.Null():
                 return self._is(math.nan if isinstance(node, exp.Null) else node.this)
             case _ if type(node) in UNARY and not node.args.get("decimals"):
@@ -190,7 +195,7 @@ class Translation:
 
     def _equal(self, op: Op, left: Node, right: Node) -> int:
         results = [*outcomes(left), *outcomes(right)]
-        has_text = any(result.is_string for result in results)
+        has_text = isinstance(right, exp.Null) or any(result.is_string for result in results)
         for column in (result for result in results if isinstance(result, exp.Column)):
             feature = self._feature(column)
             if feature.levels is not None and (has_text or level_numbers(feature.levels) is None):
