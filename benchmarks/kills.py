@@ -15,7 +15,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from scale import COMMAND
-from workload import DEMO
+from workload import UNLINKED
 
 
 def start(audit: Path, out: Path, flags: list[str]) -> subprocess.Popen:
@@ -44,7 +44,7 @@ def stage_reached(folder: Path) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("audit", nargs="?", type=Path, default=DEMO)
+    parser.add_argument("audit", nargs="?", type=Path, default=UNLINKED)
     parser.add_argument("--kills", type=int, default=50)
     parser.add_argument("--direct", action="store_true")
     options, moments, stages, failures = parser.parse_args(), random.Random(0), Counter(), 0

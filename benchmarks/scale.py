@@ -20,7 +20,7 @@ import numpy as np
 import polars as pl
 import psutil
 
-from workload import DEMO, Workload
+from workload import UNLINKED, Workload
 
 COMMAND = Path(sys.executable).with_name("recourse-audit")
 MANY_VALUES = 50
@@ -79,7 +79,7 @@ def measure(audit: Path, data: Path, workers: int, flags: list[str]) -> Measured
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("audit", nargs="?", type=Path, default=DEMO)
+    parser.add_argument("audit", nargs="?", type=Path, default=UNLINKED)
     parser.add_argument("--rows", type=int, default=2_000_000)
     parser.add_argument("--direct", action="store_true")
     options = parser.parse_args()

@@ -23,7 +23,6 @@ from recourse_engine.solve.status import Status
 from recourse_engine.store.folder import write_whole
 from recourse_engine.store.stored_run import StoredRun
 
-DEMO = Path(__file__).parents[1] / "data" / "taiwan.toml"
 UNLINKED = Path(__file__).with_name("unlinked.toml")
 
 

@@ -28,6 +28,8 @@ CONSTRAINTS = [
     "NOT (school = 'high' AND wait < 2)",
     "\"a x b\" <= 3 OR product IN ('card', 'loan')",
     "home = old.home OR wait > 0",
+    "cost + income < 4.43",  # float32 and logarithms
+    '"row" <> 3 OR cost > 0.25',
 ]
 REQUIRE = ["debt <= 5", '"a x b" >= 1', "product <> 'loan' OR zeros > 0", "grade < 30 OR wait > 2"]
 THRESHOLDS = ["CASE product WHEN 'card' THEN 0.5 ELSE 0.6 END", "0.35 + coalesce(debt, 0) / 40"]
@@ -45,6 +47,12 @@ def linked_audit(seed):
     ebm, data = shaken(fitted(kind), rng), population(rng, 10)
     data["debt"] = np.where(rng.random(10) < 0.1, np.nan, rng.integers(0, 160, 10) / 20)
     data["product"] = rng.choice(["card", "loan", "lease", None], 10)
+    # The oracle moves to the levels that it finds in the data.
+    data.loc[7:, ["home", "grade", "product"]] = [
+        ["own", 1, "card"],
+        ["rent", 2, "lease"],
+        ["other", 30, "loan"],
+    ]
     measure = pick(rng, ["distance", "distance", "percentile", "changes"])
     derived = pick(rng, [{}, *DERIVED])
     features = {}
@@ -60,9 +68,9 @@ def linked_audit(seed):
         "plans": pick(rng, [{}, {"max_changes": 2}]) | pick(rng, [{}, {}, {"overshoot": 0.5}]),
         "cost": {"measure": measure},
         "derived": derived,
-        "constraints": {f"c{at}": CONSTRAINTS[at] for at in rng.choice(6, rng.integers(3), False)},
+        "constraints": {f"c{at}": CONSTRAINTS[at] for at in rng.choice(8, rng.integers(3), False)},
     }
-    settings["plans"] |= pick(rng, [{}, {}, {"count": 2}])
+    settings["plans"] |= pick(rng, [{}, {}, {"count": 2}, {"count": 3, "alternatives": "bins"}])
     settings["decision"]["require"] = pick(rng, [[], [], [pick(rng, REQUIRE)]])
     if kind != "regressor" and rng.random() < 0.4:
         settings["decision"]["threshold"] = pick(rng, THRESHOLDS)

@@ -36,7 +36,7 @@ def formula_warnings(judge: Judge, survey: Survey, max_invalid: float) -> Iterat
     shares = {name: np.mean(values[f'constraints."{name}"'] == 0) for name in links.constraints}
     if broken := [f"“{name}” ({percent(share)})" for name, share in shares.items() if share]:
         yield (
-            f"Of {rows}, some break a constraint already: {joined(broken)}. A plan of theirs must "
+            f"Some of {rows} break a constraint already: {joined(broken)}. A plan of theirs must "
             "mend it or leave its columns alone."
         )
     for name, group in links.one_hot.items():

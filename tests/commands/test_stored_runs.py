@@ -226,7 +226,7 @@ def test_a_newer_format_is_refused(run_copy, cli, command):
     assert status == 2 and "99" in text and "newer" in text
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION))
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_every_released_format_opens_whole(version, cli, tmp_path):
     """Never make these folders again: they stand for what users have archived."""
     folder = shutil.copytree(ROOT / "tests" / "stored" / f"format-{version}", tmp_path / "stored")
@@ -237,7 +237,7 @@ def test_every_released_format_opens_whole(version, cli, tmp_path):
     assert run.summary["counts"]["people"] == len(outcomes) and run.summary["findings"]
     for person in outcomes.unique("status")["id"]:
         assert person in run.explain(person)
-    status, text = cli("verify", run.folder, "--data", folder / "data.parquet")
+    status, text = cli("verify", run.folder, "--data", folder / "data.parquet", "--sample", 3)
     assert status == 0, text
     assert cli("report", run.folder)[0] == 0
     assert cli("verify", run.folder, "--sample", 0)[0] == 0

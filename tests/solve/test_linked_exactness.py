@@ -1,10 +1,11 @@
 """The search and the enumeration, under linked rules, against brute force through `predict`."""
 
 import os
+import shutil
 from collections import Counter
 
 import numpy as np
-import pytest
+from test_hard_searches import Rugged
 
 from audits import Solved, write_audit
 from linked_audits import LinkedOracle, linked_audit
@@ -53,3 +54,17 @@ def test_random_mixes_of_linked_rules_agree_with_brute_force(tmp_path_factory):
     for kind in ("optimal", "infeasible", "enumeration", "branched", "effects", "other models"):
         assert reached[kind] >= 15, kind
     assert reached["fragile"] and reached["broken already"]
+
+
+def test_an_overshoot_that_meets_the_node_limit_proves_nothing(tmp_path):
+    case = Rugged(3, tmp_path)
+    case.settings["decision"]["target"][0] -= 6
+    case.settings["plans"]["overshoot"] = 3
+    exact = case.solve().outcomes
+    shutil.rmtree(tmp_path / "run")
+    cut = case.solve(node_limit=4).outcomes
+    least = exact["lower_bound"].fill_null(0)
+    assert exact["status"].is_in(["approved", "optimal", "infeasible"]).all()
+    assert cut["status"].is_in(["feasible", "undecided"]).any()
+    assert (cut["lower_bound"].fill_null(0) <= least * (1 + 1e-7)).all()
+    assert (cut["cost"].fill_null(np.inf) >= least * (1 - 1e-7)).all()
