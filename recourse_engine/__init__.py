@@ -1,4 +1,4 @@
-"""Exact recourse audits of Explainable Boosting Machines.
+"""Exact recourse audits of the models that lenders use.
 
 The public names are those below and those of `recourse_engine.gamcoach`. Every other module is
 private to this package, and may change.

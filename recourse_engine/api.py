@@ -68,7 +68,7 @@ def run_audit(
     workers: int | None = None,
     solver: Literal["search", "milp"] | None = None,
 ) -> Run:
-    """Does what `recourse-audit run --direct` does. `model` may be a fitted EBM.
+    """Does what `recourse-audit run --direct` does. `model` may be a fitted model.
 
     Raises InputError before any solving, and RunError for a run that stopped and can be resumed.
     """

@@ -8,6 +8,7 @@ FEATURES = 2_000
 BINS = 32_000  # the search holds a cell number in 16 bits
 LEVELS_THAT_CHANGE = 2_000  # their costs form a square table
 TABLE_CELLS = 20_000_000
+TREE_NODES = 5_000_000
 PLANS = 100
 GROUP_LEVELS = 200
 GROUPS = 5_000  # with intersections

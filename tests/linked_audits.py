@@ -40,11 +40,12 @@ EXTRA_LEVERS = {
 }
 
 
-def linked_audit(seed):
-    """Models, data and the settings of an audit."""
+def linked_audit(seed, model=None):
+    """Models, data and the settings of an audit. Without a model, it draws EBMs."""
     rng = np.random.default_rng(seed)
     kind = pick(rng, ["classifier", "classifier", "text labels", "regressor"])
     ebm, data = shaken(fitted(kind), rng), population(rng, 10)
+    ebm = model or ebm
     data["debt"] = np.where(rng.random(10) < 0.1, np.nan, rng.integers(0, 160, 10) / 20)
     data["product"] = rng.choice(["card", "loan", "lease", None], 10)
     # The oracle moves to the levels that it finds in the data.
@@ -72,13 +73,13 @@ def linked_audit(seed):
     }
     settings["plans"] |= pick(rng, [{}, {}, {"count": 2}, {"count": 3, "alternatives": "bins"}])
     settings["decision"]["require"] = pick(rng, [[], [], [pick(rng, REQUIRE)]])
-    if kind != "regressor" and rng.random() < 0.4:
+    if hasattr(ebm, "classes_") and rng.random() < 0.4:
         settings["decision"]["threshold"] = pick(rng, THRESHOLDS)
     read = set(re.findall(r"\w+", str(settings)))
     settings["features"] = features | {
         name: rule for name, rule in EXTRA_LEVERS.items() if name in read
     }
-    others = [nudged(ebm, rng) for _ in range(pick(rng, [0, 0, 1, 2]))]
+    others = [nudged(ebm, rng) for _ in range(0 if model else pick(rng, [0, 0, 1, 2]))]
     return [ebm, *others], data, settings
 
 
@@ -132,9 +133,9 @@ class LinkedOracle(Oracle):
             (low, high), prediction = decision["target"], ebm.predict(inputs)
             return (low + margin <= prediction) & (prediction <= high - margin)
         threshold = self.value(str(decision["threshold"]), new, old).to_numpy(float) + margin
-        return (
-            ebm.predict_proba(inputs)[:, list(ebm.classes_).index(decision["favourable"])]
-            > threshold
+        chance = ebm.predict_proba(inputs)[:, list(ebm.classes_).index(decision["favourable"])]
+        return np.where(
+            threshold == 0.5, ebm.predict(inputs) == decision["favourable"], chance > threshold
         )
 
     def approves(self, people):

@@ -25,7 +25,7 @@ def run_audit(
     solver: Literal["search", "milp"] | None = None,
     dask: str | None = None,
 ) -> "Run":
-    """Does what `recourse-audit run` does. `model` may be a fitted EBM.
+    """Does what `recourse-audit run` does. `model` may be a fitted model.
 
     Raises InputError before any solving, and RunError for a run that stopped and can be resumed.
     """

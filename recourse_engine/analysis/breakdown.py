@@ -1,4 +1,4 @@
-"""Breaks costs down by the features in plans, and scores by the model's terms."""
+"""Breaks costs down by the features in plans, and scores by the model's features."""
 
 import math
 from collections import Counter
@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recourse_engine.analysis.attribution import Attribution
 from recourse_engine.analysis.comparison import Line, keyed
 from recourse_engine.analysis.contrasts import contrast
 from recourse_engine.analysis.estimates import Z95, Mean
-from recourse_engine.analysis.groups import JOIN, Attribute, Group, Grouping, all_members
+from recourse_engine.analysis.groups import Attribute, Group, Grouping, all_members
 from recourse_engine.analysis.outcomes import counted_as
 from recourse_engine.analysis.tally import Sums, Tally, add, tally, with_interval
 from recourse_engine.model.additive import Model
@@ -40,22 +41,22 @@ class Breakdown:
     judge: Judge
     policy: Policy
     splits: Sequence[Grouping]
+    attribution: Attribution
     plans: Tally = field(default_factory=dict)
     distances: Tally = field(default_factory=dict)
     obstacles: Tally = field(default_factory=dict)
     destinations: Counter[tuple[Group, int, int]] = field(default_factory=Counter)
 
     def count(self, refused: RefusedPeople) -> None:
-        terms = np.array(list(self.model.term_scores(refused.people)))
-        intercepts = self.model.intercepts(refused.people)
-        side, edges = self.judge.edges(refused.people, sum(terms, intercepts))
-        parts = np.column_stack([(terms * -side).T, side * (edges - intercepts)])
+        scores, bases = self.attribution.scores(refused.people), self.model.bases(refused.people)
+        side, edges = self.judge.edges(refused.people, sum(scores.T, bases))
+        parts = np.column_stack([scores * -side[:, None], side * (edges - bases)])
         add(self.distances, tally(refused.attributes, self.splits, np.stack([parts, parts**2], -1)))
         found, stuck = (counted_as(name, refused.status) for name in ("plan_found", "no_recourse"))
         with_plan = [attribute.take(found) for attribute in refused.attributes]
         add(self.plans, tally(with_plan, self.splits, self._plan_values(refused, found)))
         self._count_destinations(with_plan, refused.new[found])
-        effects = fixed_effects(self.model, self.fixed, terms[:, stuck] * side[stuck])
+        effects = self.attribution.pulls(scores[stuck], self.fixed) * side[stuck, None]
         is_worst = (effects < 0) & (effects == effects.min(axis=1, keepdims=True, initial=0))
         without = [attribute.take(stuck) for attribute in refused.attributes]
         add(
@@ -73,7 +74,7 @@ class Breakdown:
 
     @property
     def last_part(self) -> list[str]:
-        """A score's distance from approval is its terms and a rest, which may be constant."""
+        """A score's distance from approval is its parts and a rest, which may be constant."""
         rest = ["offset"] * (self.model.offset is not None)
         rest += ["threshold"] * (self.judge.links.threshold is not None)
         rest += ["side of the target"] * all(map(math.isfinite, self.judge.decision.window()))
@@ -128,8 +129,7 @@ class Breakdown:
         self, groups: Iterable[Group], references: Mapping[str, str]
     ) -> Iterator[Line]:
         """Each split's parts add up to the gap: in mean cost, or in mean distance from approval."""
-        names = [term_name(self.model, at) for at in range(len(self.model.terms))]
-        names += self.last_part
+        names = [*self.attribution.parts, *self.last_part]
         splits = (
             ("cost", self.plans, self.policy.features, COST, 0.0),
             ("distance", self.distances, names, slice(2), -math.inf),
@@ -159,24 +159,6 @@ class Breakdown:
                     | {"low": low, "high": high}
                     | with_interval("worst", sums.share(values[2]))
                 )
-
-
-def term_name(model: Model, term: int) -> str:
-    return JOIN.join(model.features[at].name for at in model.terms[term].features)
-
-
-def fixed_effects(model: Model, fixed: list[str], terms: np.ndarray) -> np.ndarray:
-    """By (person, fixed feature): its terms' scores, each shared among the term's fixed features.
-
-    An EBM centres each term on its training data, so 0 is that data's average person.
-    """
-    place = {model.index[name]: at for at, name in enumerate(fixed)}
-    effects = np.zeros((terms.shape[1], len(fixed)))
-    for term, scores in zip(model.terms, terms, strict=True):
-        owners = [place[at] for at in term.features if at in place]
-        for owner in owners:
-            effects[:, owner] += scores / len(owners)
-    return effects
 
 
 def _powers(values: np.ndarray) -> list[np.ndarray]:

@@ -30,6 +30,8 @@ class Profile:
     exhaustive: tuple[tuple[str, ...], ...] = ()
     """Those of the groups in which one column is always 1."""
     trends: dict[str, int] = field(default_factory=dict)
+    baseline: dict[str, float] | None = None
+    """See `Attribution`."""
 
 
 def _is_binary(values: np.ndarray) -> bool:
@@ -139,7 +141,7 @@ def trend(model: Model, people: np.ndarray, name: str, amounts: np.ndarray) -> i
     some = people[:: len(people) // TREND_PEOPLE + 1]
     tried = np.asfortranarray(np.tile(some, (len(points), 1)))
     tried[:, model.index[name]] = np.repeat(points, len(some))
-    means = model.term_sum(tried, name).reshape(len(points), -1).mean(axis=1)
+    means = model.reading(name).score(tried).reshape(len(points), -1).mean(axis=1)
     if np.ptp(means) < 1e-9:
         return 0
     correlation = np.corrcoef(np.arange(len(points)), means)[0, 1]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from recourse_engine.analysis.attribution import Attribution
 from recourse_engine.analysis.breakdown import Breakdown, RefusedPeople
 from recourse_engine.analysis.checks import Failures, check_lines
 from recourse_engine.analysis.comparison import Line, compare_groups
@@ -29,6 +30,7 @@ class Study(NamedTuple):
     intersect: bool
     references: Mapping[str, str]
     settings: StatisticsSettings
+    attribution: Attribution
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,7 @@ def summarise(
     groups = list(dict.fromkeys(map(group_of, compared.groups)))
     references = {split["attribute"]: split["reference"] for split in compared.splits}
     findings = [line for line in compared.gaps if line["flagged"]]
-    breakdown = Breakdown(study.judge, study.policy, splits)
+    breakdown = Breakdown(study.judge, study.policy, splits, study.attribution)
     for block in blocks:
         breakdown.count(block)
     base, sampled = outcomes.take(what_if.rows), [a.take(what_if.rows) for a in attributes]

@@ -6,7 +6,8 @@ from typing import Protocol
 
 from recourse_engine.audit_file.sections import AuditFile
 from recourse_engine.errors import Problems, suggestion
-from recourse_engine.model.additive import Feature, Model
+from recourse_engine.model.additive import Model
+from recourse_engine.model.feature import Feature
 from recourse_engine.model.levels import by_loose_key, level_numbers, loose_key
 from recourse_engine.policy.lever import DESCRIBES
 from recourse_engine.policy.links import Links
@@ -37,12 +38,12 @@ def all_settings(audit: AuditFile) -> Iterator[tuple[str, FeatureSettings]]:
 
 def links_of(audit: AuditFile, at_hand: Collection[str] | None) -> Links:
     """`at_hand` names the columns of the data and the models, if the data is there yet."""
-    threshold, settings = audit.decision.threshold, list(all_settings(audit))
+    settings = list(all_settings(audit))
     return Links(
         audit.derived,
         audit.constraints,
         tuple(audit.decision.require),
-        threshold if isinstance(threshold, str) else None,
+        audit.decision.formula,
         {name: keys.columns for name, keys in settings if keys.columns is not None},
         {name: keys.start for name, keys in settings if keys.start is not None},
         {
@@ -51,6 +52,7 @@ def links_of(audit: AuditFile, at_hand: Collection[str] | None) -> Links:
             if keys.special and name in audit.derived
         },
         tuple(name for name in audit.derived if at_hand is not None and name not in at_hand),
+        "decision.threshold" if audit.decision.cutoff is None else "decision.cutoff",
     )
 
 

@@ -1,13 +1,15 @@
 """From the audit file and the model to the decision, and the policies of audit and scenarios."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from recourse_engine.audit_file.columns import with_followers_fixed
 from recourse_engine.audit_file.sections import AuditFile, DecisionSettings, ScenarioSettings
 from recourse_engine.errors import InputError, Problems
-from recourse_engine.model.additive import Feature, Model
+from recourse_engine.model.additive import Model
 from recourse_engine.model.decision import Decision, is_second_class
+from recourse_engine.model.feature import Feature
 from recourse_engine.model.readers.interpret_json import interprets_exp
 from recourse_engine.policy.lever import needless_under
 from recourse_engine.policy.policy import Policy
@@ -33,32 +35,48 @@ class RuleSet(NamedTuple):
 
 
 def make_decision(model: Model, settings: DecisionSettings) -> Decision:
-    problems = Problems()
-    if model.link != "logit":
-        for key in ("favourable", "threshold"):
-            if getattr(settings, key) is not None:
-                problems.append(f"decision.{key} doesn't fit a regressor. Use decision.target.")
-        if settings.target is None:
-            raise InputError(
-                *problems, "decision.target is missing: a regressor needs [low, high]."
-            )
-        if model.link == "log" and settings.target[1] <= 0:
-            problems.append("decision.target is not above 0, and this model predicts nothing else.")
-        problems.raise_any()
-        decision = Decision(model.link, target=(settings.target[0], settings.target[1]))
-        return decision.in_arithmetic_of(interprets_exp) if model.link == "log" else decision
-    if settings.target is not None:
-        problems.append("decision.target doesn't fit a classifier. Use decision.favourable.")
+    decision = (_by_class if model.classes else _by_target)(model, settings).by(model)
+    # Only a threshold that was copied from a prediction has people exactly on it.
+    is_copied = round(decision.threshold, 6) != decision.threshold
+    if model.arithmetic == "ebm" and (is_copied or model.link == "log"):
+        return decision.in_arithmetic_of(interprets_exp)
+    return decision
+
+
+def _by_class(model: Model, settings: DecisionSettings) -> Decision:
+    problems = Problems(
+        f"decision.{key} doesn't fit a classifier. Use decision.favourable."
+        for key in ("target", "cutoff")
+        if getattr(settings, key) is not None
+    )
     if settings.favourable is None:
         raise InputError(*problems, f"decision.favourable is missing: one of {model.classes}.")
     with problems.collect():
         is_second = is_second_class(model, settings.favourable)
     problems.raise_any()
     threshold = settings.threshold if isinstance(settings.threshold, float) else 0.5
-    decision = Decision(model.link, is_second, threshold)
-    # Only a threshold that was copied from a prediction has people exactly on it.
-    is_copied = round(decision.threshold, 6) != decision.threshold
-    return decision.in_arithmetic_of(interprets_exp) if is_copied else decision
+    return Decision(model.link, is_second, threshold)
+
+
+def _by_target(model: Model, settings: DecisionSettings) -> Decision:
+    kind, key = ("scorecard", "cutoff") if model.link == "points" else ("regressor", "target")
+    problems = Problems(
+        f"decision.{other} doesn't fit a {kind}. Use decision.{key}."
+        for other in ("favourable", "threshold", "cutoff")
+        if other != key and getattr(settings, other) is not None
+    )
+    target = settings.target
+    if settings.cutoff is not None and key == "cutoff":
+        if target is not None:
+            problems.append("decision.cutoff and decision.target both say who is approved.")
+        target = [settings.cutoff if isinstance(settings.cutoff, float) else 0.0, math.inf]
+    if target is None:
+        needs = "the least points that are approved" if key == "cutoff" else "[low, high]"
+        raise InputError(*problems, f"decision.{key} is missing: a {kind} needs {needs}.")
+    if model.link == "log" and target[1] <= 0:
+        problems.append("decision.target is not above 0, and this model predicts nothing else.")
+    problems.raise_any()
+    return Decision(model.link, target=(target[0], target[1]))
 
 
 def with_model_defaults(audit: AuditFile, model: Model) -> AuditFile:
@@ -110,7 +128,7 @@ def all_rule_problems(
         yield f"offset must be a number, but the model takes {audit.offset!r} as levels."
     if audit.offset in dict(levers(audit)):
         yield f"features.{audit.offset}: the offset can't change."
-    has_one_threshold = not isinstance(audit.decision.threshold, str)
+    has_one_threshold = audit.decision.formula is None
     main_problems = list(_problems(main_rules(audit), known, decision, has_one_threshold))
     yield from main_problems
     for name, scenario in audit.scenarios.items():
@@ -137,9 +155,10 @@ def _problems(
 
 
 def mismatches(other: Model, model: Model, settings: DecisionSettings, name: str) -> Iterator[str]:
-    """Every model is held to the same window of scores."""
-    label = settings.favourable if model.link == "logit" else None
-    if other.link != model.link:
+    """Every model is held to the same threshold or target."""
+    label = settings.favourable if model.classes else None
+    may_differ = other.classes and model.classes and settings.formula is None
+    if other.link != model.link and not may_differ:
         yield f"other_models, {name}: its link is {other.link}, and the model's is {model.link}."
     elif label is not None and is_second_class(other, label) != is_second_class(model, label):
         yield f"other_models, {name}: its classes are in the other order."

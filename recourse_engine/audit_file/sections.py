@@ -9,6 +9,7 @@ from recourse_engine import limits
 from recourse_engine.analysis.settings import StatisticsSettings
 from recourse_engine.policy.section import (
     AtLeastOne,
+    Cutoff,
     Interval,
     Level,
     Name,
@@ -39,7 +40,13 @@ class DecisionSettings(Section):
     threshold: Threshold | None = None
     require: list[Name] = []
     target: Interval | None = None
+    cutoff: Cutoff | None = None
     margin: NotNegative = 0.0
+
+    @property
+    def formula(self) -> str | None:
+        """The threshold or the cut-off, if it is one."""
+        return next((x for x in (self.threshold, self.cutoff) if isinstance(x, str)), None)
 
 
 class GroupSettings(Section):
@@ -113,6 +120,7 @@ class AuditFile(Section):
     reference: Name | None = None
     id: Name | None = None
     offset: Name | None = None
+    scores: Name | None = None
     trust_pickle: bool = False
     seed: Annotated[Whole, Field(ge=0, lt=2**63)] = 0
     decision: DecisionSettings = DecisionSettings()

@@ -19,7 +19,8 @@ from recourse_engine.commands.draft_text import comment, key, value
 from recourse_engine.errors import Problems, listed
 from recourse_engine.model.additive import Model
 from recourse_engine.model.decision import is_second_class
-from recourse_engine.model.load import PICKLE_SUFFIXES, parse_model, read_model_file
+from recourse_engine.model.load import parse_model, read_model_file
+from recourse_engine.model.readers.checks import Known
 from recourse_engine.policy.section import validated
 from recourse_engine.policy.settings import FeatureSettings
 from recourse_engine.population import attributes, dataset, survey
@@ -40,7 +41,9 @@ def draft(
 
     Paths are written relative to `folder`, or in full if the file's place is not known.
     """
-    model = parse_model(read_model_file(model_path, trust_pickle)[0])
+    known = Known(dataset.typed_columns(data_path.absolute()))
+    loaded = read_model_file(model_path, trust_pickle, known)
+    model = parse_model(loaded.content)
     dialect = validated(CsvSettings, csv, "An option for CSV")
     numeric = [name for name, feature in model.inputs.items() if feature.levels is None]
     with TemporaryDirectory() as scratch:
@@ -54,10 +57,10 @@ def draft(
         )
         found.problems.raise_any()
         found.require_mostly_valid(1.0)
-        warnings, rules = list(found.warnings), _rule_draft(model, found)
+        warnings, rules = [*model.warnings, *found.warnings], _rule_draft(model, found)
         parts = [
             [HEADER, *(comment(f"WARNING: {text}") for text in warnings)],
-            _inputs(model_path, data_path, folder, model, data),
+            _inputs(model_path, data_path, folder, model, data, loaded.fitted is not None),
             _decision(model, found.people(model)),
             [
                 "[plans]",
@@ -88,7 +91,7 @@ def _rule_draft(model: Model, found: survey.Survey) -> RuleDraft:
     unread = model.index.keys() - model.inputs.keys()
     wide = wide.over([feature for feature in wide.features if feature.name not in unread])
     listed_all = AuditFile(features=dict.fromkeys(model.inputs, FeatureSettings()))
-    rises = model.link != "logit" or is_second_class(model, guesses.favourable_class(model))
+    rises = not model.classes or is_second_class(model, guesses.favourable_class(model))
     return RuleDraft(
         wide,
         found.people(wide),
@@ -105,12 +108,17 @@ def _columns(data: Sequence[Source]) -> list[str]:
 
 
 def _inputs(
-    model_path: Path, data_path: Path, folder: Path | None, model: Model, data: list[Source]
+    model_path: Path,
+    data_path: Path,
+    folder: Path | None,
+    model: Model,
+    data: list[Source],
+    is_pickle: bool,
 ) -> Iterator[str]:
     for name, path in (("model", model_path), ("data", data_path)):
         written = os.path.relpath(path.resolve(), folder.resolve()) if folder else path.resolve()
         yield f"{name} = {value(Path(written).as_posix())}"
-    if model_path.suffix.lower() in PICKLE_SUFFIXES:
+    if is_pickle:
         yield "trust_pickle = true  # loading a pickle runs its code"
     for name in _columns(data):
         if (
@@ -124,7 +132,7 @@ def _inputs(
 
 def _decision(model: Model, people: np.ndarray) -> Iterator[str]:
     yield "[decision]"
-    if model.link == "logit":
+    if model.classes:
         classes = listed(model.class_names or model.classes)
         guess = comment(
             f"A GUESS. Which of {classes} do people want? If 1 means default, write 0, and reverse "
@@ -135,6 +143,9 @@ def _decision(model: Model, people: np.ndarray) -> Iterator[str]:
         return
     middle = float(np.median(model.score(people)))
     middle = float(f"{np.exp(middle) if model.link == 'log' else middle:.4g}")
+    if model.link == "points":
+        yield f"cutoff = {value(middle)}  # A GUESS: the median. Write the least points that pass"
+        return
     yield "# A GUESS: approved when the prediction is at least the median."
     yield f"target = [{value(middle)}, inf]"
 

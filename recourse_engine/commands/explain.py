@@ -89,7 +89,10 @@ def _standing(run: StoredRun, old: np.ndarray, new: np.ndarray) -> str:
     judge, decision = run.judge, run.manifest.decision
     prediction = words.prediction(decision, float(run.model.score(judge.after(old, new))[0]))
     text = f"a prediction of {prediction}"
-    if decision.target is None:
+    if decision.link == "points":
+        cutoff = f", against a cut-off of {judge.thresholds(old, new)[0]:,.10g}"
+        text = f"{prediction} points{cutoff * (decision.window().high == np.inf)}"
+    elif decision.target is None:
         threshold = 100 * judge.thresholds(old, new)[0]
         text = f"a probability of {prediction}, against a threshold of {threshold:.6g}%"
     failed = [check.name for check, fails in judge.failures(old, new, ("require",)) if fails[0]]
@@ -142,4 +145,4 @@ def _no_recourse(run: StoredRun, record: pl.DataFrame, score: float) -> Iterator
     fixed = run.judge.fixed_under(manifest.policy.features)
     values = {name: record.get_column(manifest.columns[name])[0] for name in fixed}
     side, _ = run.judge.edges(people, np.array([score]))
-    yield from obstacles(people[0], values, run.names, side[0] > 0)
+    yield from obstacles(people[0], values, run.names, run.attribution, side[0] > 0)

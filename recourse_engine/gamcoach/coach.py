@@ -16,7 +16,8 @@ from recourse_engine.gamcoach import arrays
 from recourse_engine.gamcoach.counterfactuals import Counterfactuals, Question
 from recourse_engine.model.decision import Decision
 from recourse_engine.model.levels import level_key
-from recourse_engine.model.load import json_of_fitted, parse_model
+from recourse_engine.model.load import parse_model
+from recourse_engine.model.readers.fitted import json_of_ebm
 from recourse_engine.policy.judge import Judge
 from recourse_engine.policy.policy import Policy
 from recourse_engine.policy.reference import Reference, level_shares, median_deviation
@@ -48,7 +49,7 @@ class GAMCoach:
         cat_distances: Mapping[str, Mapping[Any, float]] | None = None,
         adjust_cat_distance: bool = True,
     ) -> None:
-        model = self._model = parse_model(json_of_fitted(ebm))
+        model = self._model = parse_model(json_of_ebm(ebm))
         self.ebm, self.x_train, self.adjust_cat_distance = ebm, x_train, adjust_cat_distance
         self.is_classifier = model.link == "logit"
         arrays.require_features(model, cont_mads=cont_mads, cat_distances=cat_distances)

@@ -101,7 +101,7 @@ class Counterfactuals:
             return 0
         if rule.kind == "level":
             return int(np.isfinite(rule.cost_table(feature)[int(value)]).sum())
-        allowed, cell = ~np.isnan(landing_values(feature, rule)), int(feature.cells(value))
+        allowed, cell = ~np.isnan(landing_values(model, rule)), int(feature.cells(value))
         return int(allowed[UP, cell + 1 :].sum() + allowed[DOWN, :cell].sum())
 
     def _value(self, change: np.void) -> Any:

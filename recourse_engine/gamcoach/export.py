@@ -10,10 +10,12 @@ from scipy import stats
 
 from recourse_engine.errors import InputError, Problems, listed, suggestion
 from recourse_engine.gamcoach import arrays
-from recourse_engine.model.additive import Feature, Model
+from recourse_engine.model.additive import Model
+from recourse_engine.model.feature import Feature
 from recourse_engine.model.levels import level_key
-from recourse_engine.model.load import json_of_fitted, parse_model
+from recourse_engine.model.load import parse_model
 from recourse_engine.model.readers.coach_json import read_coach_json
+from recourse_engine.model.readers.fitted import json_of_ebm
 from recourse_engine.policy.reference import level_shares
 from recourse_engine.policy.section import validated
 from recourse_engine.policy.settings import CostSettings, FeatureSettings, rule_problems
@@ -40,7 +42,7 @@ def get_model_data(
     feature_config: Mapping[str, Mapping[str, Any]] | None = None,
 ) -> dict[str, Any]:
     """The model, its wording and its rules as a dictionary that is ready for `json.dump`."""
-    model = parse_model(json_of_fitted(ebm))
+    model = parse_model(json_of_ebm(ebm))
     _require_exportable(model, model_info)
     arrays.require_features(
         model,

@@ -1,111 +1,29 @@
-"""An additive model: an intercept plus one table look-up for each term.
+"""A model of any kind: an intercept, plus tables, slopes and trees."""
 
-People are a float matrix with one column for each feature. A numeric feature holds its value,
-and a categorical one the index of its level, or the number of levels for a level that the model
-doesn't know. NaN is a missing value.
-"""
-
-import math
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from recourse_engine.model.levels import Label, level_numbers
+from recourse_engine.model.feature import Feature
+from recourse_engine.model.forest import Forest
+from recourse_engine.model.levels import Label
+from recourse_engine.model.slope import Slope
+from recourse_engine.model.table import Term
 
-MISSING_CELL = 0
-
-
-@dataclass(frozen=True, eq=False)
-class Feature:
-    """One model input, cut into cells inside which no term's score changes."""
-
-    name: str
-    cuts: np.ndarray
-    """The cuts of all its terms. Level indexes are cut half-way, so each level is a cell."""
-    levels: tuple[str, ...] | None = None
-    ordered: bool = False
-
-    @property
-    def cell_count(self) -> int:
-        return len(self.cuts) + 2
-
-    @property
-    def usual_size(self) -> float:
-        return float(np.abs(self.cuts[np.isfinite(self.cuts)]).max(initial=1.0))
-
-    @property
-    def absurd_size(self) -> float:
-        """A larger value is a placeholder, such as -3.4e38, whose cost would swamp any mean."""
-        return 1e9 * self.usual_size if len(self.cuts) else 1e18
-
-    def cells(self, values: np.ndarray) -> np.ndarray:
-        # A value equal to a cut lies in the upper cell, as in the EBM.
-        found = np.searchsorted(self.cuts, values, side="right") + 1
-        return np.where(np.isnan(values), MISSING_CELL, found)
-
-    def cells_of(self, finer: "Feature") -> np.ndarray:
-        """For each cell of the same feature with more cuts or levels, the cell that holds it."""
-        if finer.levels is None:
-            return self.cells(np.concatenate([[np.nan, -np.inf], finer.cuts]))
-        return np.append(self.cells(self.level_codes([None, *finer.levels])), self.cell_count - 1)
-
-    def with_levels(self, more: Iterable[str]) -> "Feature":
-        levels = tuple(dict.fromkeys([*(self.levels or ()), *more]))
-        return replace(self, cuts=np.arange(len(levels)) + 0.5, levels=levels)
-
-    def numbers(self, values: np.ndarray) -> np.ndarray:
-        """Levels such as "0" and "1" as the numbers that they are. Any other is infinite."""
-        if self.levels is None:
-            return values
-        worth = level_numbers(self.levels) or [np.inf] * len(self.levels)
-        return np.array([*worth, np.inf, np.nan])[np.nan_to_num(values, nan=-1).astype(int)]
-
-    def level_codes(self, keys: Sequence[str | None]) -> np.ndarray:
-        """The values that stand for these levels in the matrix of people."""
-        index = self._level_index
-        return np.array([np.nan if k is None else index.get(k, len(index)) for k in keys], float)
-
-    @cached_property
-    def _level_index(self) -> dict[str, int]:
-        return {level: at for at, level in enumerate(self.levels or ())}
+Link = Literal["logit", "probability", "identity", "log", "points"]
+"""From a score to a prediction. A forest's score is a probability, and a scorecard's is points."""
+Arithmetic = Literal["ebm", "float32", "float64"]
+"""How the model's library rounds. `Decision` says what that means on the edge of approval."""
 
 
-@dataclass(frozen=True, eq=False)
-class Term:
+class Part(NamedTuple):
+    """Of people's scores."""
+
     features: tuple[int, ...]
-    table: np.ndarray
-    bins: tuple[np.ndarray, ...]
-    """For each of its features, the table index of each cell."""
-
-    def scores(self, cells: np.ndarray) -> np.ndarray:
-        places = self._offsets[0].take(cells[:, self.features[0]])
-        for feature, offsets in zip(self.features[1:], self._offsets[1:], strict=True):
-            places += offsets.take(cells[:, feature])
-        return self.table.take(places)
-
-    @cached_property
-    def _offsets(self) -> list[np.ndarray]:
-        """For each axis, each cell's part of an index into the flat table, which is quickest."""
-        shape = self.table.shape
-        return [
-            bins.astype(np.intp) * math.prod(shape[at + 1 :]) for at, bins in enumerate(self.bins)
-        ]
-
-    def moved(self, places: Mapping[int, int], cells: Mapping[int, np.ndarray]) -> "Term":
-        """Given each feature's new place, and the old cell of each of its new cells."""
-        bins = tuple(b[cells[at]] for at, b in zip(self.features, self.bins, strict=True))
-        return Term(tuple(places[at] for at in self.features), self.table, bins)
-
-    def differs_from_previous(self, axis: int) -> np.ndarray:
-        """For each cell but the first along an axis, whether some score changes on entering it."""
-        slices = np.moveaxis(self.table, axis, 0).reshape(self.table.shape[axis], -1)
-        before, after = self.bins[axis][:-1], self.bins[axis][1:]
-        differs = before != after
-        differs[differs] = (slices[before[differs]] != slices[after[differs]]).any(axis=1)
-        return differs
+    scores: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,29 +31,52 @@ class Model:
     features: tuple[Feature, ...]
     terms: tuple[Term, ...]
     intercept: float
-    link: Literal["logit", "identity", "log"]
+    link: Link
     classes: tuple[Label, ...] = ()
-    """A positive score predicts the second. Empty for a regressor."""
+    """A high score predicts the second. Empty for a regressor."""
     class_names: tuple[str, ...] = ()
     feature_defaults: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """Rules that came with the model's file, under the audit file's keys."""
     offset: int | None = None
     """The feature that is added to the score as it is, as `init_score` was at fitting."""
+    slopes: tuple[Slope, ...] = ()
+    forests: tuple[Forest, ...] = ()
+    gaps: tuple[Term, ...] = ()
+    """Tables of one feature, which are true in the cells that the model can't score."""
+    kind: str = "EBM"
+    """For a reader."""
+    arithmetic: Arithmetic = "ebm"
+    second_wins_ties: bool = False
+    offset_replaces_intercept: bool = False
+    is_centred: bool = True
+    """Whether each part of the score is 0 on average over the training data."""
+    warnings: tuple[str, ...] = ()
 
     def with_offset(self, name: str | None) -> "Model":
         if name is None:
             return self
         features = self.features + (() if name in self.index else (Feature(name, np.zeros(0)),))
-        return replace(self, features=features, offset=self.index.get(name, len(self.features)))
+        return replace(
+            self,
+            features=features,
+            offset=self.index.get(name, len(self.features)),
+            intercept=0.0 if self.offset_replaces_intercept else self.intercept,
+        )
 
     def over(self, features: Sequence[Feature]) -> "Model":
         """The same scores, from a matrix with these columns. They may have more cuts and levels."""
         index = {feature.name: at for at, feature in enumerate(features)}
         places = {at: index[f.name] for at, f in enumerate(self.features) if f.name in self.inputs}
         cells = {at: self.features[at].cells_of(features[place]) for at, place in places.items()}
-        terms = tuple(term.moved(places, cells) for term in self.terms)
-        offset = None if self.offset is None else places[self.offset]
-        return replace(self, features=tuple(features), terms=terms, offset=offset)
+        return replace(
+            self,
+            features=tuple(features),
+            terms=tuple(term.moved(places, cells) for term in self.terms),
+            slopes=tuple(slope._replace(feature=places[slope.feature]) for slope in self.slopes),
+            forests=tuple(forest.moved(places, cells) for forest in self.forests),
+            gaps=tuple(gap.moved(places, cells) for gap in self.gaps),
+            offset=None if self.offset is None else places[self.offset],
+        )
 
     def with_columns(self, columns: Mapping[str, Sequence[str] | None]) -> "Model":
         """Its own columns stay in their places. The others follow, each with its levels if any."""
@@ -158,8 +99,18 @@ class Model:
 
     @cached_property
     def score_span(self) -> float:
-        """The most that the terms can add to a score, or take from it."""
-        return sum(float(np.abs(term.table).max()) for term in self.terms)
+        """The most that tables and trees can add to a score. For slopes it is a usual amount."""
+        span = sum(float(np.abs(term.table).max()) for term in self.terms)
+        span += sum(float(forest.largest_leaves.sum()) for forest in self.forests)
+        if self.slopes:
+            span += 1 + abs(self.intercept) + sum(abs(s.weight * s.centre) for s in self.slopes)
+        return span
+
+    @property
+    def size(self) -> tuple[int, str]:
+        if self.forests:
+            return sum(len(forest.roots) for forest in self.forests), "tree"
+        return len(self.terms) + len(self.slopes), "term"
 
     @property
     def largest_offset(self) -> float:
@@ -178,16 +129,23 @@ class Model:
     def inputs(self) -> dict[str, Feature]:
         """The features that the score depends on."""
         used = {at for term in self.terms for at in term.features}
+        used |= {at for forest in self.forests for at in forest.features}
+        used |= {slope.feature for slope in self.slopes}
         used |= set() if self.offset is None else {self.offset}
         return {self.features[at].name: self.features[at] for at in sorted(used)}
 
     @cached_property
     def zones(self) -> tuple[np.ndarray, ...]:
-        """For each feature, each cell's zone: a run of cells that no joint term tells apart."""
+        """For each feature, each cell's zone: a run of cells that no joint term tells apart.
+
+        For a feature of the trees, each cell is a zone.
+        """
         borders = [np.zeros(feature.cell_count, bool) for feature in self.features]
         for term in self.terms:
             for axis, at in enumerate(term.features if len(term.features) > 1 else ()):
                 borders[at][1:] |= term.differs_from_previous(axis)
+        for at in (at for forest in self.forests for at in forest.features):
+            borders[at][1:] = True
         return tuple(np.cumsum(border) for border in borders)
 
     def main_bins(self, column: int, term_count: int) -> np.ndarray:
@@ -208,22 +166,63 @@ class Model:
             cells[:, at] = feature.cells(people[:, at])
         return cells
 
-    def term_scores(self, people: np.ndarray) -> Iterator[np.ndarray]:
-        cells = self.cells(people)
-        return (term.scores(cells) for term in self.terms)
+    @property
+    def may_refuse(self) -> bool:
+        """Whether there are values that it can't score."""
+        return bool(self.gaps or self.slopes)
 
-    def term_sum(self, people: np.ndarray, name: str) -> np.ndarray:
-        """The part of the score that a feature has a hand in."""
-        cells, terms = self.cells(people), (t for t in self.terms if self.index[name] in t.features)
-        return sum((term.scores(cells) for term in terms), np.zeros(len(people)))
+    def unscored_cells(self, column: int) -> np.ndarray:
+        """For each cell of a feature, whether the model has no score for it."""
+        found = [gap.table[gap.bins[0]] for gap in self.gaps if gap.features == (column,)]
+        return np.any([np.zeros(self.features[column].cell_count, bool), *found], axis=0)
+
+    def unscored(self, people: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+        """Some features, each with the people whose value of it the model can't score."""
+        for at in (gap.features[0] for gap in self.gaps):
+            feature = self.features[at]
+            yield feature.name, self.unscored_cells(at)[feature.cells(people[:, at])]
+        for slope in self.slopes:
+            yield self.features[slope.feature].name, np.isinf(people[:, slope.feature])
+
+    def parts(self, people: np.ndarray) -> Iterator[Part]:
+        """With `bases`, they add up to the score. Only a table's part can have several features."""
+        cells = self.cells(people)
+        yield from (Part(term.features, term.scores(cells)) for term in self.terms)
+        yield from (Part((slope.feature,), slope.scores(people)) for slope in self.slopes)
+        for forest in self.forests:
+            by_feature = forest.attribution(cells)
+            yield from (Part((at,), by_feature[:, at]) for at in forest.features)
+
+    def attribution(self, people: np.ndarray) -> np.ndarray:
+        """The parts by (person, feature). A joint part is shared evenly among its features."""
+        shares = np.zeros(people.shape, order="F")
+        for features, scores in self.parts(people):
+            shares[:, features] += scores[:, None] / len(features)
+        return shares
+
+    def bases(self, people: np.ndarray) -> np.ndarray:
+        """The rest of each score, which belongs to no feature."""
+        means = (forest.nodes["value"][forest.roots].sum() for forest in self.forests)
+        return self.intercepts(people) + sum(means)
+
+    def baseline(self, people: np.ndarray) -> dict[str, float]:
+        """Each feature's attribution for an average person: in training, or else among these."""
+        if self.is_centred or not len(people):
+            return {}
+        means = self.attribution(people).mean(axis=0)
+        return {name: float(means[self.index[name]]) for name in self.inputs}
+
+    def reading(self, name: str) -> "Model":
+        """Without the tables that don't read this feature, which is quicker to score."""
+        return replace(self, terms=tuple(t for t in self.terms if self.index[name] in t.features))
 
     def intercepts(self, people: np.ndarray) -> np.ndarray:
         if self.offset is None:
-            return np.full(len(people), self.intercept)
+            return np.full(len(people), self.intercept, float)
         return people[:, self.offset] + self.intercept
 
     def score(self, people: np.ndarray, cells: np.ndarray | None = None) -> np.ndarray:
-        """Adds in the EBM's order of terms, so that the result is the EBM's to the last bit.
+        """Adds in the library's order and precision, which decide a person on the edge.
 
         `cells` saves looking them up again.
         """
@@ -231,4 +230,10 @@ class Model:
         total = self.intercepts(people)
         for term in self.terms:
             total += term.scores(cells)
-        return total
+        for slope in self.slopes:
+            total += slope.scores(people)
+        if self.arithmetic == "float32":
+            total = total.astype(np.float32)
+        for forest in self.forests:
+            forest.add_to(total, cells)
+        return total.astype(float, copy=False)

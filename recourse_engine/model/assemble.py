@@ -8,7 +8,8 @@ import numpy as np
 
 from recourse_engine import limits
 from recourse_engine.errors import InputError, listed
-from recourse_engine.model.additive import Feature, Term
+from recourse_engine.model.feature import Feature
+from recourse_engine.model.table import Term
 
 Binning = np.ndarray | Mapping[str, int]
 """Cuts, or each level's bin. Bin 0 is for missing values and the last for unknown ones."""

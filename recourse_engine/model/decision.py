@@ -1,18 +1,22 @@
 """Which scores the lender approves."""
 
 import math
-import struct
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from recourse_engine.errors import InputError, listed
-from recourse_engine.model.additive import Model
+from recourse_engine.model.additive import Arithmetic, Model
+from recourse_engine.model.floats import as_float32, least_where
 from recourse_engine.model.levels import Label, by_loose_key, level_key, loose_key
 
 WOBBLE_STEPS = 500
+TIE = 1e-12
+"""Most libraries add in 64 bits, in an order that varies from call to call. So a probability
+this near to its threshold counts as equal to it, as does a prediction this near in proportion."""
 Exp = Callable[[float], float]
 
 
@@ -34,12 +38,71 @@ class Decision:
     target: tuple[float, float] | None = None
     approved: tuple[float, float] | None = None
     """The window with no margin, where it was taken from the model's own library."""
+    arithmetic: Arithmetic = "ebm"
+    wins_ties: bool = False
+    """Whether a probability of exactly 0.5 is predicted as the favourable class."""
+    allowance: float = 0.0
+    """How far outside the target a prediction still counts as on its edge."""
+
+    def by(self, model: Model) -> "Decision":
+        """The same decision on this model's scores."""
+        if model.arithmetic == self.arithmetic == "ebm" and model.link == self.link:
+            return self
+        # A plan that moves along a slope just far enough must keep clear of the edge.
+        wins_ties = model.second_wins_ties == self.favours_second_class and not model.slopes
+        size = max([model.score_span, *(abs(x) for x in self.target or () if math.isfinite(x))])
+        allowance = (-TIE if model.slopes else TIE) * size * (model.arithmetic == "float64")
+        return replace(
+            self,
+            link=model.link,
+            approved=None,
+            arithmetic=model.arithmetic,
+            wins_ties=wins_ties,
+            allowance=allowance,
+        )
+
+    def passes(self, scores: np.ndarray, thresholds: np.ndarray | float) -> np.ndarray:
+        """Whether scores pass thresholds of their own, or in points, reach their cut-offs."""
+        if self.target is not None:
+            return scores >= thresholds - self.allowance
+        is_second, chances = self.favours_second_class, self._chances(scores)
+        if self.arithmetic == "ebm":  # at 0.5, predict() tests the score
+            at_half = (scores > 0) == is_second
+        elif self.arithmetic == "float32":
+            at_half = chances > 0.5 if is_second else self._second_chances(scores) <= 0.5
+        else:
+            at_half = chances > 0.5 + (-TIE if self.wins_ties else TIE)
+        doubt = TIE * (self.arithmetic == "float64")
+        return np.where(thresholds == 0.5, at_half, chances > thresholds + doubt)
+
+    def _chances(self, scores: np.ndarray) -> np.ndarray:
+        chances = self._second_chances(scores)
+        if self.favours_second_class:
+            return chances
+        return as_float32(1 - chances) if self.arithmetic == "float32" else 1 - chances
+
+    def _second_chances(self, scores: np.ndarray) -> np.ndarray:
+        if self.link == "probability":
+            return scores
+        if self.arithmetic == "float32":
+            return as_float32(1 / as_float32(1 + as_float32(_exps(np.minimum(-scores, 88.7)))))
+        odds = _exps(np.minimum(scores, 700.0))
+        return odds / (odds + 1)
+
+    def score_at(self, thresholds: np.ndarray) -> np.ndarray:
+        """The score that meets each threshold, to within rounding."""
+        if self.target is not None:
+            return thresholds
+        chances = np.clip(thresholds, 1e-15, 1 - 1e-15)
+        if self.link == "probability":
+            return chances if self.favours_second_class else 1 - chances
+        return (1 if self.favours_second_class else -1) * np.log(chances / (1 - chances))
 
     def window(self, margin: float = 0.0) -> Window:
         """The scores that are approved with `margin` to spare, in the prediction's unit."""
         if self.approved is not None and not margin:
             return Window(*self.approved)
-        return self._window(margin, _exp)
+        return _window_of(self, margin)
 
     def in_arithmetic_of(self, exp: Exp) -> "Decision":
         """Two exponentials can differ in the last bit, which decides a person on the edge."""
@@ -54,6 +117,10 @@ class Decision:
         if self.target is not None:
             return self._target_window(self.target[0] + margin, self.target[1] - margin, exp)
         threshold = self.threshold + margin
+        if self.arithmetic != "ebm":
+            side = 1 if self.favours_second_class else -1
+            (edge,) = side * least_where(lambda scores: self.passes(side * scores, threshold), 1)
+            return Window(float(edge), math.inf) if side > 0 else Window(-math.inf, float(edge))
         if self.favours_second_class:
             if threshold == 0.5:  # predict() tests the score, not the rounded probability
                 return Window(math.ulp(0.0), math.inf)
@@ -63,8 +130,10 @@ class Decision:
         return Window(-math.inf, _last(lambda score: 1 - _logistic(exp(score)) > threshold))
 
     def _target_window(self, low: float, high: float, exp: Exp) -> Window:
-        if self.link == "identity":
+        low, high = low - self.allowance, high + self.allowance
+        if self.link != "log":
             return Window(low, high)
+        exp = _exp_in_32_bits if self.arithmetic == "float32" else exp
         return Window(
             _first(lambda score: exp(score) >= low) if low > 0 else -math.inf,
             _last(lambda score: exp(score) <= high) if high < math.inf else math.inf,
@@ -75,7 +144,14 @@ class Decision:
         with np.errstate(over="ignore"):
             if self.link == "logit":
                 return 1 / (1 + np.exp(-scores if self.favours_second_class else scores))
+            if self.link == "probability":
+                return self._chances(scores)
             return np.exp(scores) if self.link == "log" else scores
+
+
+@lru_cache(maxsize=256)
+def _window_of(decision: Decision, margin: float) -> Window:
+    return decision._window(margin, _exp)
 
 
 def is_second_class(model: Model, favourable: Label) -> bool:
@@ -94,21 +170,21 @@ def _exp(score: float) -> float:
     return math.exp(min(score, 709.0))
 
 
+def _exps(scores: np.ndarray) -> np.ndarray:
+    """NumPy's own routine may differ in the last bit from C's, which the search uses."""
+    return np.array(list(map(math.exp, scores.tolist())))
+
+
+def _exp_in_32_bits(score: float) -> float:
+    return float(as_float32(np.array(_exp(score))))
+
+
 def _logistic(odds: float) -> float:
     return odds / (odds + 1.0)
 
 
 def _first(holds: Callable[[float], bool]) -> float:
-    """The least float for which a rising condition holds.
-
-    Inverting the link by its formula could be off by a rounding, so this bisects the floats.
-    """
-    infinity = 0x7FF0 << 48
-    fails, passes = -infinity, infinity
-    while passes - fails > 1:
-        middle = (fails + passes) // 2
-        fails, passes = (fails, middle) if holds(_nth_float(middle)) else (middle, passes)
-    return _nth_float(passes)
+    return float(least_where(lambda scores: np.array([holds(float(scores[0]))]), 1)[0])
 
 
 def _past_wobble(edge: float, holds: Callable[[float], bool]) -> float:
@@ -120,7 +196,3 @@ def _past_wobble(edge: float, holds: Callable[[float], bool]) -> float:
 
 def _last(holds: Callable[[float], bool]) -> float:
     return -_first(lambda score: holds(-score))
-
-
-def _nth_float(rank: int) -> float:
-    return math.copysign(struct.unpack("d", struct.pack("q", abs(rank)))[0], rank)

@@ -4,34 +4,62 @@ import hashlib
 import io
 import json
 import math
-import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from recourse_engine import limits
 from recourse_engine.errors import InputError
 from recourse_engine.model.additive import Model
+from recourse_engine.model.readers import stored_json
+from recourse_engine.model.readers.catboost_json import read_catboost
+from recourse_engine.model.readers.checks import Known
 from recourse_engine.model.readers.coach_json import read_coach_json
+from recourse_engine.model.readers.fitted import Fitted, read_fitted
 from recourse_engine.model.readers.interpret_json import read_interpret_json
+from recourse_engine.model.readers.lightgbm_text import read_lightgbm
+from recourse_engine.model.readers.pmml import read_pmml
+from recourse_engine.model.readers.points_table import read_points_table
+from recourse_engine.model.readers.xgboost_json import read_xgboost
 
 PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib")
+OTHER_FORMATS = {
+    b"CBM1": "CatBoost's binary format. Save it with format='json'",
+    b"binf": "XGBoost's old binary format. Save it under a name that ends in .json",
+    b"PK\x03\x04": "a workbook or an archive. Save a points table as CSV UTF-8",
+}
 
 
-def read_model_file(path: Path, trust_pickle: bool) -> tuple[bytes, str]:
-    """The model as JSON, and the SHA-256 of the very bytes that it was made from."""
+class Loaded(NamedTuple):
+    content: bytes
+    """The model as JSON."""
+    digest: str
+    """The SHA-256 of the very bytes that it was made from."""
+    fitted: Fitted | None = None
+
+
+def read_model_file(path: Path, trust_pickle: bool, known: Known) -> Loaded:
     if not path.is_file():
         raise InputError(f"The model file {path} does not exist.")
     limits.require_at_most(path.stat().st_size, limits.MODEL_FILE_BYTES, "bytes in the model file")
     content = path.read_bytes()
     digest = hashlib.sha256(content).hexdigest()
-    if path.suffix.lower() not in PICKLE_SUFFIXES:
-        return content, digest
+    if path.suffix.lower() not in PICKLE_SUFFIXES and not content.startswith(b"\x80"):
+        with _as_damage():
+            return Loaded(_as_json(content, known), digest)
     if not trust_pickle:
         raise InputError(
-            f"{path.name} is a pickle, and loading a pickle runs its code. Export the model with "
-            "ebm.to_json(), or set trust_pickle = true (for init: --trust-pickle)."
+            f"{path.name} is a pickle, and loading a pickle runs its code. Save the model in its "
+            "library's own format, such as with ebm.to_json(), or set trust_pickle = true (for "
+            "init: --trust-pickle)."
         )
-    return json_of_fitted(_unpickle(content, path.name)), digest
+    return load_fitted(_unpickle(content, path.name), known)._replace(digest=digest)
+
+
+def load_fitted(estimator: Any, known: Known) -> Loaded:
+    content, fitted = read_fitted(estimator, known)
+    return Loaded(content, hashlib.sha256(content).hexdigest(), fitted)
 
 
 def _unpickle(content: bytes, name: str) -> Any:
@@ -49,34 +77,76 @@ def _unpickle(content: bytes, name: str) -> Any:
         raise InputError(f"{name} can't be loaded ({type(error).__name__}: {error}).") from error
 
 
-def json_of_fitted(ebm: Any) -> bytes:
-    if not hasattr(ebm, "to_jsonable"):
-        raise InputError(f"The model is a {type(ebm).__name__}, not an EBM.")
-    if not hasattr(ebm, "term_scores_"):
-        raise InputError("The EBM has not been fitted.")
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "JSON formats are in beta")
-        return json.dumps(ebm.to_jsonable(detail="minimal")).encode()
+def _as_json(content: bytes, known: Known) -> bytes:
+    """The kind comes from the content. JSON that `parse_model` reads stays as it is."""
+    for mark, advice in OTHER_FORMATS.items():
+        if content.startswith(mark):
+            raise InputError(f"The model file is in {advice}.")
+    start = content[:200].translate(None, b"\x00\xef\xbb\xbf\xff\xfe").lstrip()
+    if start.startswith(b"<"):
+        built = read_pmml(content)
+    elif start.startswith((b"tree\n", b"tree\r")):
+        built = read_lightgbm(_text(content), known.columns)
+    elif start.startswith((b"{", b"[")) or not start:
+        document = _document(content)
+        if "learner" in document:
+            built = read_xgboost(document)
+        elif "features_info" in document:
+            built = read_catboost(document, known.levels)
+        else:
+            return content
+    else:
+        built = read_points_table(_text(content), known.special)
+    return stored_json.stored_json(built.model)
+
+
+def _text(content: bytes) -> str:
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(
+            'The model file is not UTF-8 text. Save a points table as "CSV UTF-8".'
+        ) from error
+
+
+def _document(content: bytes) -> dict[str, Any]:
+    try:
+        if content.startswith(b"{L"):  # how XGBoost's UBJSON starts a key
+            import ubjson
+
+            document = ubjson.loadb(content)
+        else:
+            document = json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"The model file is not valid JSON: {error}.") from error
+    return document if isinstance(document, dict) else {}
+
+
+@contextmanager
+def _as_damage() -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
+        fault = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+        raise InputError(f"The model file is damaged: {fault}.") from error
 
 
 def parse_model(content: bytes) -> Model:
-    try:
-        document = json.loads(content)
-    except UnicodeDecodeError as error:
+    readers = {
+        "ebm": read_interpret_json,
+        "labelEncoder": read_coach_json,
+        stored_json.MARK: stored_json.read_stored_json,
+    }
+    document = _document(content)
+    if (key := next((key for key in readers if key in document), None)) is None:
         raise InputError(
-            "The model file is not text. It must be the JSON of ebm.to_json()."
-        ) from error
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"The model file is not valid JSON: {error}.") from error
-    if not isinstance(document, dict) or not {"ebm", "labelEncoder"} & document.keys():
-        raise InputError("The model file is neither interpret's JSON nor a GAM Coach export.")
-    try:
-        model = (read_interpret_json if "ebm" in document else read_coach_json)(document)
-    except InputError:
-        raise
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
-        fault = f"{error} is missing" if isinstance(error, KeyError) else str(error)
-        raise InputError(f"The model file is damaged: {fault}.") from error
+            "The model file is JSON, but not that of interpret's to_json(), a GAM Coach export, or "
+            "the save_model() of XGBoost or CatBoost."
+        )
+    with _as_damage():
+        model = readers[key](document)
     _require_usable(model)
     return model
 
@@ -84,8 +154,8 @@ def parse_model(content: bytes) -> Model:
 def _require_usable(model: Model) -> None:
     if not math.isfinite(model.intercept):
         raise InputError("The model's intercept is not a finite number.")
-    if not model.terms:
-        raise InputError("The model has no terms.")
+    if not model.inputs:
+        raise InputError("The model has no terms, so it gives everyone the same score.")
     # The solver holds each joint term by zones, which may be finer than the term's own bins.
     zone_counts = [int(zones[-1]) + 1 for zones in model.zones]
     cells = sum(math.prod(zone_counts[at] for at in term.features) for term in model.terms)

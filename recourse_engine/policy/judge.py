@@ -9,7 +9,6 @@ import numpy as np
 
 from recourse_engine.model.additive import Model
 from recourse_engine.model.decision import Decision
-from recourse_engine.policy.formulas.program import as_in_c
 from recourse_engine.policy.links import Check, Formulas, Links
 
 
@@ -23,7 +22,20 @@ class Judge:
 
     @cached_property
     def formulas(self) -> Formulas:
-        return Formulas(self.links, self.model.features)
+        formulas = Formulas(self.links, self.model.features)
+        stepped = {*self.links.followers, *self.linked, *self.sloped}
+        for model in self.models:
+            for name in sorted(stepped & model.inputs.keys()):
+                at = model.index[name]
+                formulas.keep_out_of(name, model.features[at].cuts, model.unscored_cells(at))
+        for name in sorted(self.sloped):
+            formulas.register_of(name)
+        return formulas
+
+    @cached_property
+    def decisions(self) -> list[Decision]:
+        """One for each model."""
+        return [self.decision.by(model) for model in self.models]
 
     @property
     def models(self) -> tuple[Model, ...]:
@@ -36,7 +48,14 @@ class Judge:
     @cached_property
     def linked(self) -> set[str]:
         """The columns whose new value some formula needs."""
-        return {self.model.features[at].name for at in self.formulas.linked_columns(self.inputs)}
+        written = Formulas(self.links, self.model.features).linked_columns(self.inputs)
+        return {self.model.features[at].name for at in written}
+
+    @cached_property
+    def sloped(self) -> set[str]:
+        """The columns in which every change moves a score."""
+        slopes = (slope for model in self.models for slope in model.slopes)
+        return {self.model.features[slope.feature].name for slope in slopes}
 
     @property
     def decision_columns(self) -> list[str]:
@@ -57,7 +76,7 @@ class Judge:
     def approves(self, people: np.ndarray, scores: np.ndarray | None = None) -> np.ndarray:
         """As they stand. `scores` saves working them out again."""
         scores = self.model.score(people) if scores is None else scores
-        approved = self._passes(scores, people, people, 0.0)
+        approved = self._passes(self.decisions[0], scores, people, people, 0.0)
         for _, failed in self.failures(people, people, ("require",)):
             approved &= ~failed
         return approved
@@ -74,8 +93,10 @@ class Judge:
     def wins(self, old: np.ndarray, new: np.ndarray, margin: float) -> np.ndarray:
         """Whether each plan is approved by every model, whatever the constraints say."""
         after, wins = self.after(old, new), np.ones(len(new), bool)
-        for model in self.models:
-            wins &= self._passes(model.score(after), old, new, margin)
+        for model, decision in zip(self.models, self.decisions, strict=True):
+            wins &= self._passes(decision, model.score(after), old, new, margin)
+        for _, is_unscored in self.unscored(after):
+            wins &= ~is_unscored
         for _, failed in self.failures(old, new, ("require", "value")):
             wins &= ~failed
         return wins
@@ -96,11 +117,17 @@ class Judge:
 
     def thresholds(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
         if self.formulas.threshold is None:
-            return np.full(len(old), self.decision.threshold)
+            target = self.decision.target
+            return np.full(len(old), target[0] if target else self.decision.threshold)
         return self.formulas.program.evaluate([self.formulas.threshold], old, new)[0]
+
+    def unscored(self, people: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+        return (found for model in self.models for found in model.unscored(people))
 
     def lacks_threshold(self, people: np.ndarray) -> np.ndarray:
         thresholds = self.thresholds(people, people)
+        if self.decision.target is not None:
+            return np.isnan(thresholds)
         return ~((thresholds >= 0) & (thresholds <= 1))
 
     def edges(self, people: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -110,16 +137,16 @@ class Judge:
         side = np.where(rises, 1.0, -1.0)
         if self.formulas.threshold is None:
             return side, np.where(rises, window.low, window.high)
-        thresholds = np.clip(self.thresholds(people, people), 1e-15, 1 - 1e-15)
-        return side, side * np.log(thresholds / (1 - thresholds))
+        return side, self.decision.score_at(self.thresholds(people, people))
 
     def _passes(
-        self, scores: np.ndarray, old: np.ndarray, new: np.ndarray, margin: float
+        self,
+        decision: Decision,
+        scores: np.ndarray,
+        old: np.ndarray,
+        new: np.ndarray,
+        margin: float,
     ) -> np.ndarray:
         if self.formulas.threshold is None:
-            return self.decision.window(margin).holds(scores)
-        thresholds = self.thresholds(old, new) + margin
-        odds = as_in_c(math.exp, np.exp)(np.minimum(scores, 700.0))
-        if self.decision.favours_second_class:
-            return np.where(thresholds == 0.5, scores > 0, odds / (odds + 1) > thresholds)
-        return np.where(thresholds == 0.5, scores <= 0, 1 - odds / (odds + 1) > thresholds)
+            return decision.window(margin).holds(scores)
+        return decision.passes(scores, self.thresholds(old, new) + margin)

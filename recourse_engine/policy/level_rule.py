@@ -8,7 +8,7 @@ import numpy as np
 
 from recourse_engine import limits
 from recourse_engine.errors import listed, suggestion
-from recourse_engine.model.additive import Feature
+from recourse_engine.model.feature import Feature
 from recourse_engine.model.levels import by_loose_key, loose_key
 from recourse_engine.policy import reference as profile
 from recourse_engine.policy.lever import DESCRIBES, Direction, LeverKeys, Measure, needless_under

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 import numpy as np
 
 from recourse_engine.errors import Problems
-from recourse_engine.model.additive import Feature
+from recourse_engine.model.feature import Feature
 from recourse_engine.model.levels import level_numbers
 from recourse_engine.policy.formulas.program import Op, Program
 
@@ -36,6 +36,13 @@ class Links:
     """The special codes of derived columns."""
     helpers: tuple[str, ...] = ()
     """The derived columns that the data doesn't have."""
+    threshold_key: str = "decision.threshold"
+
+    @property
+    def no_threshold(self) -> str:
+        """Why a row is invalid."""
+        is_cutoff = self.threshold_key == "decision.cutoff"
+        return f"{self.threshold_key} gives no number{'' if is_cutoff else ' from 0 to 1'}"
 
     @property
     def dummies(self) -> list[str]:
@@ -55,7 +62,7 @@ class Links:
         texts = {f"derived.{name}": text for name, text in self.derived.items()}
         texts |= {f'constraints."{name}"': text for name, text in self.constraints.items()}
         texts |= {f"decision.require, number {at}": x for at, x in enumerate(self.require, 1)}
-        texts |= {} if self.threshold is None else {"decision.threshold": self.threshold}
+        texts |= {} if self.threshold is None else {self.threshold_key: self.threshold}
         for where, text in texts.items():
             from recourse_engine.policy.formulas.syntax import Formula  # sqlglot is slow to import
 
@@ -208,6 +215,18 @@ class Formulas:
     def _add_threshold(self, _: str, translation: "Translation") -> int:
         self.threshold = translation.number(translation.formula.tree)
         return self.threshold
+
+    def keep_out_of(self, name: str, cuts: np.ndarray, is_barred: np.ndarray) -> None:
+        """Lets no plan end in these cells of a column. No plan makes a value missing anyway."""
+        add, ends = self.program.add, [-math.inf, *cuts.tolist(), math.inf]
+        for cell in np.flatnonzero(is_barred[1:]).tolist():
+            value, (low, above) = (
+                self.register_of(name),
+                map(self.program.constant, ends[cell:][:2]),
+            )
+            outside = add(Op.OR, add(Op.LESS, value, low), add(Op.AT_MOST, above, value))
+            kept = add(Op.COALESCE, outside, self.program.constant(1))
+            self.checks.append(Check("value", name, kept))
 
     def results(self, inputs: set[str]) -> list[int]:
         """The registers on which a decision depends, under models with these inputs."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from recourse_engine import limits
 from recourse_engine.errors import InputError
-from recourse_engine.model.additive import Feature
+from recourse_engine.model.feature import Feature
 from recourse_engine.policy import reference as profile
 from recourse_engine.policy.grid import Grid
 from recourse_engine.policy.lever import DESCRIBES, Direction, LeverKeys, Measure, needless_under

@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 import numpy as np
 
-from recourse_engine.model.additive import Feature
+from recourse_engine.model.feature import Feature
 from recourse_engine.policy.level_rule import LevelRule
 from recourse_engine.policy.lever import Measure
 from recourse_engine.policy.number_rule import NumberRule

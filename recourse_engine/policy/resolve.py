@@ -7,7 +7,7 @@ from statistics import fmean
 import numpy as np
 
 from recourse_engine.errors import Problems
-from recourse_engine.model.additive import Feature
+from recourse_engine.model.feature import Feature
 from recourse_engine.policy.level_rule import level_rule
 from recourse_engine.policy.lever import Measure
 from recourse_engine.policy.number_rule import NumberRule, amounts_of, number_rule

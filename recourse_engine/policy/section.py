@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -55,14 +56,22 @@ def _start(value: Any) -> float | str:
 
 
 def _fraction_or_formula(value: Any) -> float | str:
-    if isinstance(value, str):
-        try:
-            value = float(value)
-        except ValueError:
+    with suppress(ValueError):
+        if isinstance(value := _number_or_formula(value), str) or 0 < value < 1:
             return value
-    if isinstance(_no_boolean(value), int | float) and 0 < value < 1:
+    raise ValueError(
+        "should be a number between 0 and 1, or a formula. A scorecard takes decision.cutoff"
+    )
+
+
+def _number_or_formula(value: Any) -> float | str:
+    with suppress(ValueError):
+        value = float(value) if isinstance(value, str) else value
+    if isinstance(value, str):
         return value
-    raise ValueError("should be a number between 0 and 1, or a formula")
+    if isinstance(_no_boolean(value), int | float) and math.isfinite(value):
+        return float(value)
+    raise ValueError("should be a number, or a formula")
 
 
 def _interval(ends: list[float]) -> list[float]:
@@ -97,6 +106,7 @@ Interval = Annotated[
 ]
 Start = Annotated[float | str, BeforeValidator(_start)]
 Threshold = Annotated[float | str, BeforeValidator(_fraction_or_formula)]
+Cutoff = Annotated[float | str, BeforeValidator(_number_or_formula)]
 Name = Annotated[str, Field(min_length=1)]
 Allowance = Annotated[float | str, BeforeValidator(_amount_or_percent)]
 WeightOrAuto = Annotated[float | str, BeforeValidator(_weight_or_auto)]

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from recourse_engine import limits
 from recourse_engine.errors import suggestion
-from recourse_engine.model.additive import Feature
+from recourse_engine.model.feature import Feature
 from recourse_engine.policy.level_rule import LevelKeys, level_problems, unknown_levels
 from recourse_engine.policy.lever import DESCRIBES, Measure, fixed_problems, needless_under
 from recourse_engine.policy.number_rule import NumberKeys, number_problems

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import polars as pl
 
 from recourse_engine.audit_file.sections import CsvSettings
 from recourse_engine.errors import InputError, Problems, listed, suggestion
-from recourse_engine.model.additive import Feature
+from recourse_engine.model.feature import Feature
 from recourse_engine.model.levels import is_old_key
 from recourse_engine.policy.reference import Reference
 from recourse_engine.population import values
@@ -55,6 +56,14 @@ def open_sources(
         else:
             sources.append(replace(source, rows=source.count_rows()))
     return sources
+
+
+def typed_columns(place: Path) -> list[str]:
+    """Of Parquet. CSV has none, since its header is matched to whatever names are wanted."""
+    with suppress(InputError):  # reported when the data is opened
+        sources = [source for source in find_sources(place, "data") if source.size]
+        return [name for source in sources[:1] if not is_text(source) for name in source.schema]
+    return []
 
 
 def hashed(sources: Sequence[Source]) -> list[Source]:

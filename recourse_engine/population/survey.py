@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from recourse_engine.errors import InputError, Problems, listed
-from recourse_engine.model.additive import Feature, Model
+from recourse_engine.model.additive import Model
+from recourse_engine.model.feature import Feature
 from recourse_engine.model.levels import by_loose_key, folded, loose_key
 from recourse_engine.policy.policy import Policy
 from recourse_engine.policy.reference import Reference

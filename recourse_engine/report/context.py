@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from recourse_engine.analysis.attribution import Attribution
 from recourse_engine.analysis.settings import StatisticsSettings
 from recourse_engine.model.additive import Model
 from recourse_engine.policy.judge import Judge
@@ -14,6 +15,7 @@ from recourse_engine.report.words import Names
 class Context:
     title: str
     judge: Judge
+    attribution: Attribution
     overshoot: float
     """By which plans were measured."""
     trends: Mapping[str, int]

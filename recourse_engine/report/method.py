@@ -93,8 +93,8 @@ def _provenance(context: Context) -> Iterator[list[str]]:
         yield from ([role, f"{name}\nSHA-256 {digest}"] for name, digest in files)
     model = context.model
     yield [
-        "Size of the model",
-        f"{words.counted(len(model.inputs), 'input')}, {words.counted(len(model.terms), 'term')}",
+        "Kind of model",
+        f"{model.kind}, {words.counted(len(model.inputs), 'input')}, {words.counted(*model.size)}",
     ]
     yield ["Solver", f"{context.solver}, at most {context.node_limit:,} nodes a person"]
     yield ["Software", ", ".join(f"{name} {version}" for name, version in context.versions.items())]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recourse_engine.analysis.breakdown import fixed_effects
+from recourse_engine.analysis.attribution import Attribution
 from recourse_engine.model.decision import Decision
 from recourse_engine.report import words
 from recourse_engine.report.document import Block, Paragraph, Table
@@ -22,7 +22,9 @@ class Change(NamedTuple):
 
 
 def standing(decision: Decision, score: float) -> str:
-    kind = "probability" if decision.link == "logit" else "prediction"
+    if decision.link == "points":
+        return f"{words.prediction(decision, score)} points"
+    kind = "probability" if decision.target is None else "prediction"
     return f"score {words.number(score)}, {kind} {words.prediction(decision, score)}"
 
 
@@ -36,14 +38,17 @@ def plan_table(
 ) -> Table:
     """The effects add up to the change in score."""
     model = names.model
-    effects = [float(after - before) for before, after in model.term_scores(before_and_after)]
+    parts = list(model.parts(before_and_after))
+    effects = [float(after - before) for _, (before, after) in parts]
     main_effects = {model.index[change.feature]: 0.0 for change in changes}
     joint = []
-    for term, effect in zip(model.terms, effects, strict=True):
-        if effect and len(term.features) == 1:
-            main_effects[term.features[0]] += effect
+    for (features, _), effect in zip(parts, effects, strict=True):
+        if len(features) == 1 and features[0] in main_effects:
+            main_effects[features[0]] += effect
         elif effect:
-            joint.append((f"Joint effect of {names.term(term.features)}", effect))
+            joint.append(
+                (f"Joint effect {'of' if features[1:] else 'with'} {names.term(features)}", effect)
+            )
     joint.sort(key=lambda part: -abs(part[1]))
     if most_joint_terms is not None and len(rest := joint[most_joint_terms:]) > 1:
         joint[most_joint_terms:] = [(f"{len(rest)} smaller joint effects", sum(e for _, e in rest))]
@@ -75,11 +80,14 @@ def in_words(change: Change, names: words.Names) -> str:
 
 
 def obstacles(
-    person: np.ndarray, values: dict[str, float | str | None], names: words.Names, rises: bool
+    person: np.ndarray,
+    values: dict[str, float | str | None],
+    names: words.Names,
+    attribution: Attribution,
+    rises: bool,
 ) -> Iterator[Block]:
     """`values` holds the person's fixed features."""
-    terms = np.array(list(names.model.term_scores(person[None, :])))
-    (effects,) = fixed_effects(names.model, list(values), terms)
+    (effects,) = attribution.pulls(attribution.scores(person[None, :]), list(values))
     side = 1 if rises else -1
     ranked = sorted(zip(values, effects, strict=True), key=lambda pair: side * pair[1])
     rows = [
@@ -88,7 +96,7 @@ def obstacles(
         if side * effect < 0
     ]
     if rows:
-        caption = "These fixed features hold them back most, against the model's average person."
+        caption = "These fixed features hold them back most, against an average person."
         yield Table(caption, ["Feature", "Value", "Effect on the score"], rows, 2)
     else:
         yield Paragraph(

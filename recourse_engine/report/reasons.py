@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from recourse_engine.analysis.breakdown import term_name
 from recourse_engine.analysis.comparison import Line
 from recourse_engine.analysis.groups import Group
 from recourse_engine.analysis.summary import Summary
@@ -29,12 +28,12 @@ def reasons_section(summary: Summary, context: Context) -> Iterator[Block]:
 
 
 def _gap(summary: Summary, group: Group, context: Context) -> Iterator[Block]:
-    lines, model, names = summary.lines("reasons", group), context.model, context.names
+    lines, names = summary.lines("reasons", group), context.names
     if not lines:
         return
     label, reference = group.label, lines[0]["reference"]
     yield Heading(f"Why {words.group_name(group)} differs from {reference}", 3)
-    terms = {term_name(model, at): names.term(term.features) for at, term in enumerate(model.terms)}
+    terms = {name: names.term(features) for name, features in context.attribution.parts.items()}
     if distance := _largest(lines, "distance"):
         yield Paragraph(
             f"Refused people in the group {label} start {words.number(abs(_total(distance)))} "
@@ -42,9 +41,9 @@ def _gap(summary: Summary, group: Group, context: Context) -> Iterator[Block]:
             f"those in {reference}, on average."
         )
         yield bar_chart(
-            "The gap in distance from approval, by the model's terms",
+            "The gap in distance from approval, by the model's features",
             f"A bar to the right puts {label} further from approval than {reference}, and a bar to "
-            "the left nearer. All terms together add up to the gap. Lines are 95% intervals. These "
+            "the left nearer. All bars together add up to the gap. Lines are 95% intervals. These "
             f"are the {len(distance[:PARTS_SHOWN])} largest of {len(distance)}.",
             [(terms.get(line["part"]) or line["part"], line) for line in distance[:PARTS_SHOWN]],
             [("Score points", "difference", False)],
@@ -77,8 +76,8 @@ def _obstacles(summary: Summary, context: Context) -> Iterator[Block]:
     yield bar_chart(
         "Features that can't change",
         f"Among the {lines[0]['people']:,} people with no recourse. Left: the feature's mean "
-        "pull towards approval, in score points, against the average person that the model was "
-        "trained on; below 0 it holds them back. Right: the share for whom it is the greatest "
+        "pull towards approval, in score points, against an average "
+        "person; below 0 it holds them back. Right: the share for whom it is the greatest "
         "obstacle.",
         [(context.names.feature(line["feature"]), line) for line in lines],
         [("Pull towards approval", "effect", False), ("Greatest obstacle for", "worst", True)],

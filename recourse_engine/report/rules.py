@@ -1,5 +1,6 @@
 """The decision, the rules and the costs in words."""
 
+import math
 from collections.abc import Iterator
 
 from recourse_engine.policy.judge import Judge
@@ -85,6 +86,12 @@ def decision_sentence(judge: Judge) -> str:
     also = f", and when {words.joined(links.require)}" if links.require else ""
     if decision.target is not None:
         low, high = map(words.exact, decision.target)
+        if decision.link == "points":
+            cutoff = f"“{links.threshold}”" if links.threshold else low
+            span = (
+                f"at least {cutoff}" if decision.target[1] == math.inf else f"from {low} to {high}"
+            )
+            return f"A person is approved when the scorecard gives {span} points{also}."
         return f"A person is approved when the model predicts from {low} to {high}{also}."
     label = (model.class_names or model.classes)[decision.favours_second_class]
     threshold = f"“{links.threshold}”" if links.threshold else f"{100 * decision.threshold:g}%"

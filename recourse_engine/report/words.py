@@ -111,7 +111,7 @@ def printable(text: str) -> str:
 
 def prediction(decision: Decision, score: float) -> str:
     value = float(decision.prediction(np.array(score)))
-    return f"{100 * value:.2f}%" if decision.link == "logit" else f"{value:,.6g}"
+    return f"{100 * value:.2f}%" if decision.target is None else f"{value:,.6g}"
 
 
 @dataclass(frozen=True)

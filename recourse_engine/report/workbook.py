@@ -21,7 +21,7 @@ SHEETS = {
     "curves": "The share of refused people who can win approval within each budget.",
     "features": "How often and how far the cheapest plans change each feature, and its cost.",
     "dependence": "With one feature fixed: the share who lose recourse, and others' rise in cost.",
-    "reasons": "Each gap in mean cost by feature, and in distance from approval by term.",
+    "reasons": "Each gap in mean cost, and in distance from approval, by feature.",
     "obstacles": "For people with no recourse, each fixed feature's pull towards approval.",
     "checks": "How many rows, plans and proofs fail each check.",
     "sensitivity": "Each finding under each scenario.",

@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from hashlib import sha256
+from functools import cached_property
 from pathlib import Path
 
 from recourse_engine.audit_file import columns, policies
 from recourse_engine.audit_file.reading import Location, read_audit_file
 from recourse_engine.audit_file.sections import AuditFile
 from recourse_engine.errors import InputError, Problems
-from recourse_engine.model.additive import Feature, Model
+from recourse_engine.model.additive import Model
 from recourse_engine.model.decision import Decision
-from recourse_engine.model.load import json_of_fitted, parse_model, read_model_file
+from recourse_engine.model.feature import Feature
+from recourse_engine.model.load import Known, load_fitted, parse_model, read_model_file
+from recourse_engine.model.readers.fitted import Fitted
 from recourse_engine.policy.judge import Judge
 from recourse_engine.policy.level_rule import order_warnings
 from recourse_engine.policy.links import Formulas, Links
@@ -37,6 +39,7 @@ class Checked:
     model_files: dict[str, Source] = field(default_factory=dict)
     models: list[Model] = field(default_factory=list)
     """As their files have them: the lender's, those that must agree, and those to measure by."""
+    fitted: list[tuple[Model, Fitted]] = field(default_factory=list)
     decision: Decision | None = None
     data: list[Source] = field(default_factory=list)
     reference: list[Source] = field(default_factory=list)
@@ -87,14 +90,30 @@ class Checked:
 
     def _read_model(self, name: str, path: str | None) -> Model:
         if path is None:
-            content = json_of_fitted(self.request.model)
-            source = Source("", "a fitted EBM", sha256(content).hexdigest())
+            loaded, place = load_fitted(self.request.model, self._known), None
         else:
-            content, digest = read_model_file(place := self._place(path), self.audit.trust_pickle)
-            source = Source(str(place.resolve()), place.name, digest)
-        self.models.append(parse_model(content).with_offset(self.audit.offset))
-        self.copies[name], self.model_files[name] = content, source
+            place = self._place(path)
+            loaded = read_model_file(place, self.audit.trust_pickle, self._known)
+        model = parse_model(loaded.content)
+        self.models.append(model.with_offset(self.audit.offset))
+        self.warnings += model.warnings
+        self.copies[name] = loaded.content
+        self.model_files[name] = (
+            Source(str(place.resolve()), place.name, loaded.digest)
+            if place
+            else Source("", f"a fitted {model.kind}", loaded.digest)
+        )
+        if loaded.fitted:
+            self.fitted.append((model, loaded.fitted))
         return self.models[-1]
+
+    @cached_property
+    def _known(self) -> Known:
+        audit, place = self.audit, self.places.get("data")
+        special = {name: keys.special for name, keys in audit.features.items() if keys.special}
+        levels = {name: keys.named_levels for name, keys in audit.features.items()}
+        named = [*audit.features, *audit.derived, *columns.links_of(audit, None).dummies]
+        return Known((place and dataset.typed_columns(place)) or set(named), special, levels)
 
     def open_data(self, what: str, scratch: Path) -> list[Source]:
         links, audit = columns.links_of(self.audit, None), self.audit
@@ -104,7 +123,9 @@ class Checked:
         numeric = [name for name in wanted if name not in inputs or inputs[name].levels is None]
         if what == "data":
             groups, shares = attributes.group_columns(audit.groups)
-            wanted, numeric = [*groups, *wanted, *filter(None, [audit.id])], [*shares, *numeric]
+            scores = [audit.scores] if audit.scores else []
+            wanted = [*groups, *wanted, *scores, *filter(None, [audit.id])]
+            numeric = [*shares, *numeric, *scores]
         if what not in self.places or not wanted:
             return []
         return dataset.open_sources(
@@ -164,6 +185,8 @@ class Checked:
     def survey_data(self, model: Model) -> None:
         found = self._survey(self.data, model, list(self._read_columns(model)))
         self.warnings += found.warnings
+        if self.audit.scores:
+            dataset.has_column(self.data, self.audit.scores, "named by scores", self.problems)
         if not self.problems:
             found.require_mostly_valid(self.audit.population.max_invalid)
 

@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 
 from recourse_engine.errors import RunError
-from recourse_engine.model.additive import Feature, Model
+from recourse_engine.model.additive import Model
+from recourse_engine.model.feature import Feature
 from recourse_engine.policy.links import NO_LEVEL
 from recourse_engine.population import values
 from recourse_engine.population.dataset import read_ids, source_numbers
@@ -16,8 +17,6 @@ from recourse_engine.solve.solver import Solution
 from recourse_engine.solve.status import STATUS_NAMES, Status
 from recourse_engine.store import row_tables
 from recourse_engine.store.stored_run import StoredRun
-
-NO_THRESHOLD = "decision.threshold gives no number from 0 to 1"
 
 
 class Records(NamedTuple):
@@ -33,11 +32,12 @@ def read_partition(run: StoredRun, partition: int) -> Records:
         pl.concat([about.to_frame(), *(pl.DataFrame(piece, about) for _, piece in pieces)]),
     )
     links = run.manifest.links
-    return _with_formulas(run, records) if links.computed or links.threshold else records
+    may_fail = links.threshold or any(model.may_refuse for model in run.judge.models)
+    return _with_formulas(run, records) if links.computed or may_fail else records
 
 
 def _with_formulas(run: StoredRun, records: Records) -> Records:
-    """Adds the computed columns, and marks the rows for which the lender has no threshold."""
+    """Adds the computed columns, and marks the rows for which there is no score or threshold."""
     matrix, computed = run.people(records.people), []
     run.judge.formulas.fill_in(matrix)
     for name in run.manifest.links.computed:
@@ -45,8 +45,10 @@ def _with_formulas(run: StoredRun, records: Records) -> Records:
         if (levels := run.model.feature(name).levels) is not None:
             column = pl.Series([*levels, NO_LEVEL]).gather(column.cast(pl.Int64))
         computed.append(column.alias(run.manifest.columns[name]))
-    lacks = pl.when(pl.Series(run.judge.lacks_threshold(matrix))).then(pl.lit(NO_THRESHOLD))
-    about = records.about.with_columns(pl.col("problem").fill_null(lacks))
+    faults = [(run.manifest.links.no_threshold, run.judge.lacks_threshold(matrix))]
+    faults += [(f"the model can't score its {n}", who) for n, who in run.judge.unscored(matrix)]
+    causes = (pl.when(pl.Series(who)).then(pl.lit(cause)) for cause, who in faults)
+    about = records.about.with_columns(pl.coalesce("problem", *causes))
     return Records(records.people.with_columns(computed), about)
 
 

@@ -22,8 +22,9 @@ from recourse_engine.policy.policy import Policy
 from recourse_engine.policy.reference import Reference
 from recourse_engine.population import attributes, dataset, survey
 from recourse_engine.population.sources import DATE, Source
+from recourse_engine.run import agreement
 from recourse_engine.run.inputs import Checked
-from recourse_engine.run.profiling import formula_warnings, make_profile
+from recourse_engine.run.profiling import formula_warnings, gap_warnings, make_profile
 from recourse_engine.run.request import Request
 from recourse_engine.solve.route import route_of
 from recourse_engine.solve.variables import Variables
@@ -105,10 +106,18 @@ def _policies(checked: Checked, judge: Judge) -> tuple[Policy, dict[str, Policy]
 
     def resolved(rules: policies.RuleSet) -> Policy:
         policy = rules.resolve(levers, reference)
-        linked = [rule for rule in policy.rules if rule.feature in judge.linked]
-        limits.require_at_most(len(linked), limits.LINKED_LEVERS, "levers that formulas read")
-        for rule in (rule for rule in linked if rule.kind == "number"):
-            problems.extend(linked_step_problems(rule, rules.features[rule.feature]))
+        stepped = [rule for rule in policy.rules if rule.feature in judge.linked | judge.sloped]
+        limits.require_at_most(
+            len(stepped), limits.LINKED_LEVERS, "levers that formulas or slopes read"
+        )
+        for rule in (rule for rule in stepped if rule.kind == "number"):
+            if rule.feature in judge.linked:
+                problems.extend(linked_step_problems(rule, rules.features[rule.feature]))
+            elif rule.grid.float32 and not rule.grid.step:
+                problems.append(
+                    f"features.{rule.feature}: its column holds 32-bit floats, in which a plan "
+                    "that moves just far enough can't be saved. Give it a step, such as 0.01."
+                )
         return policy
 
     policy = resolved(policies.main_rules(audit))
@@ -129,7 +138,9 @@ def _policies(checked: Checked, judge: Judge) -> tuple[Policy, dict[str, Policy]
 
 def _manifest(checked: Checked, judge: Judge, specs: list[attributes.AttributeSpec]) -> Manifest:
     audit, (policy, scenarios) = checked.audit, _policies(checked, judge)
-    checked.warnings += formula_warnings(judge, checked.surveys[0], audit.population.max_invalid)
+    for warnings in (gap_warnings, formula_warnings):
+        checked.warnings += warnings(judge, checked.surveys[0], audit.population.max_invalid)
+    _require_agreement(checked, judge)
     rows, readable = sum(source.rows for source in checked.data), checked.readable(judge.model)
     usual = min(max(-(-rows // PARTITIONS_WANTED), LEAST_PARTITION_ROWS), MOST_PARTITION_ROWS)
     columns = [*judge.model.stored(checked.layout), *(c for spec in specs for c in spec.columns)]
@@ -155,6 +166,14 @@ def _manifest(checked: Checked, judge: Judge, specs: list[attributes.AttributeSp
         readable=readable,
         route=route_of(Variables(judge, policy), audit.search.solver),
     )
+
+
+def _require_agreement(checked: Checked, judge: Judge) -> None:
+    survey, column = checked.surveys[0], checked.audit.scores
+    for model, fitted in checked.fitted:
+        agreement.require_librarys_scores(model.beside(judge.model), fitted, survey)
+    if column is not None:
+        agreement.require_lenders_scores(judge, survey, column)
 
 
 def _inputs(checked: Checked) -> Inputs:

@@ -43,9 +43,28 @@ def formula_warnings(judge: Judge, survey: Survey, max_invalid: float) -> Iterat
         if share := np.mean(people[:, judge.model.index[name]] == len(group)):
             yield f"features.{name}: in {percent(share)} of {rows}, its columns name no one level."
     if (share := np.mean(judge.lacks_threshold(people))) > max_invalid:
-        raise InputError(
-            f"decision.threshold gives no number from 0 to 1 in {percent(share)} of {rows}."
-        )
+        raise InputError(f"{links.no_threshold} in {percent(share)} of {rows}.")
+
+
+def _is_scored(judge: Judge, people: np.ndarray) -> np.ndarray:
+    return ~np.any(
+        [np.zeros(len(people), bool), *(who for _, who in judge.unscored(people))], axis=0
+    )
+
+
+def gap_warnings(judge: Judge, survey: Survey, max_invalid: float) -> Iterator[str]:
+    people = _people(judge, survey)
+    shares = {name: np.mean(who) for name, who in judge.unscored(people) if who.any()}
+    if not shares:
+        return
+    text = (
+        "The model has no score for some values of "
+        f"{joined(f'{name!r} ({percent(share)})' for name, share in shares.items())}: they are "
+        "missing, in no bin, or of a level that it refuses."
+    )
+    if np.mean(~_is_scored(judge, people)) > max_invalid:
+        raise InputError(f"{text} That is more than population.max_invalid allows.")
+    yield f"{text} Those rows are invalid."
 
 
 def _differs(held: np.ndarray, worked_out: np.ndarray, is_number: bool) -> np.ndarray:
@@ -81,4 +100,5 @@ def make_profile(
             for name in policy.features
             if name in numeric and name in model.inputs
         },
+        model.baseline(people[_is_scored(judge, people)]),
     )

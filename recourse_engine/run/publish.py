@@ -105,6 +105,7 @@ def context_of(run: StoredRun, summary: Summary) -> Context:
     return Context(
         title=settings.report.title,
         judge=run.judge,
+        attribution=run.attribution,
         overshoot=settings.what_if.overshoot,
         trends=manifest.profile.trends if manifest.profile else {},
         policy=manifest.policy,

@@ -33,6 +33,6 @@ def make_request(audit: Any, data: Any, solver: Any, model: Any, workers: int | 
     if not isinstance(data, str | os.PathLike | None):
         problems.append(f"data must be a path, not a {type(data).__name__}. Save it as Parquet.")
     if isinstance(model, str | os.PathLike):
-        problems.append("model must be a fitted EBM. A model file is named in the audit file.")
+        problems.append("model must be a fitted model. A model file is named in the audit file.")
     problems.raise_any()
     return Request(Path(audit), None if data is None else Path(data), solver, model, workers)

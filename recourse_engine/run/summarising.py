@@ -38,6 +38,7 @@ def compute_summary(run: StoredRun) -> Summary:
         settings.groups.intersect,
         _references(run),
         settings.statistics,
+        run.attribution,
     )
     outcomes = _joined(
         [
@@ -92,7 +93,7 @@ def _joined(parts: list[Outcomes]) -> Outcomes:
 def _blocks(
     run: StoredRun, status: np.ndarray, attributes: list[Attribute]
 ) -> Iterator[RefusedPeople]:
-    size = max(BLOCK_CELLS // len(run.model.terms), 1)
+    size = max(BLOCK_CELLS // (len(run.model.terms) + len(run.model.features)), 1)
     for start in range(0, len(status), BLOCK_ROWS):
         rows = start + np.flatnonzero(counted_as("refused", status[start : start + BLOCK_ROWS]))
         if not len(rows):

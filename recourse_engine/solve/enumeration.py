@@ -79,7 +79,7 @@ class _Person:
             steps = np.concatenate([self._steps(lever, rule, way) for way in ("up", "down")])
             values = variables.value_at(lever, steps)
         elif isinstance(rule, NumberRule):
-            landings, present = landing_values(feature, rule), feature.cells(np.array(old))
+            landings, present = landing_values(variables.model, rule), feature.cells(np.array(old))
             values = np.concatenate([landings[UP, present + 1 :], landings[DOWN, :present][::-1]])
             steps = np.zeros(len(values), int)
         costs = change_costs(rule, feature, np.full(len(values), old), values)

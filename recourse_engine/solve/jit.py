@@ -10,6 +10,8 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import overload
 
 from recourse_engine.build import source_digest
 from recourse_engine.solve.linking import LinkingCompiler
@@ -23,14 +25,25 @@ _njit: Any = numba.njit  # its annotations leave out these options
 
 KERNEL_SOURCES = (
     "solve/search/**/*.py",
-    *(f"solve/{name}.py" for name in ("jit", "landings", "linking", "links", "variables")),
+    *(f"solve/{name}.py" for name in ("jit", "landings", "linking", "links", "trees", "variables")),
     "policy/formulas/program.py",
+    *(f"model/{name}.py" for name in ("decision", "forest")),
 )
 """The kernels and the constants that are compiled into them. Records are part of a signature."""
 
 signed: Any = np.int64
 """To a plain integer. numba would make a float of an unsigned and a signed one, and would compile
 a kernel once for each constant that it is called with."""
+
+
+def lowest_bit(bits: int) -> int:
+    """The place of the lowest bit that is set."""
+    return (int(bits) & -int(bits)).bit_length() - 1
+
+
+@overload(lowest_bit, strict=False, jit_options={"forceinline": True, "_nrt": False})
+def _compiled_lowest_bit(bits: int) -> Callable[[int], Any]:
+    return lambda bits: np.uint64(trailing_zeros(bits))
 
 
 def kernel(function: Function) -> Function:

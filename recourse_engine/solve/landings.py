@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from recourse_engine.model.additive import Feature
+from recourse_engine.model.additive import Model
 from recourse_engine.policy.number_rule import NumberRule
 from recourse_engine.solve.variables import as_written
 
 UP, DOWN = 0, 1
 
 
-def landing_values(feature: Feature, rule: NumberRule) -> np.ndarray:
+def landing_values(model: Model, rule: NumberRule) -> np.ndarray:
     """Values by (UP or DOWN, cell), with NaN where the rule allows none."""
-    low, high = rule.stored_range
+    feature, (low, high) = model.feature(rule.feature), rule.stored_range
     lowest = np.maximum(np.concatenate([[np.nan, -np.inf], feature.cuts]), low)
     highest = np.concatenate([[np.nan], np.nextafter(feature.cuts, -np.inf), [np.inf]])
     highest = np.minimum(highest, high)
@@ -22,6 +22,7 @@ def landing_values(feature: Feature, rule: NumberRule) -> np.ndarray:
         stored = rule.grid.stored(found)
         inside = (lowest[cells] <= stored) & (stored <= highest[cells]) & np.isfinite(stored)
         values[way, cells[inside]] = as_written(feature, rule, found)[inside]
+    values[:, model.unscored_cells(model.index[rule.feature])] = np.nan
     return values
 
 

@@ -1,10 +1,11 @@
-"""Linked rules, overshoot and other models as flat arrays, with the memory to work them out in."""
+"""Linked rules, slopes, overshoot and other models as flat arrays, with memory to work in."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
+from recourse_engine.model.decision import Decision
 from recourse_engine.policy.number_rule import NumberRule
 from recourse_engine.solve.tables import record
 from recourse_engine.solve.variables import DRIVER, FOLLOWER, Variables
@@ -36,8 +37,24 @@ LINK = record(
 )
 """One for each of the `Variables`."""
 CHECK = record(drivers="u8", register="u4", is_constraint="?")
-MODEL = record(intercept="f8", terms=SLICE, lowest="f8", highest="f8", is_missed="?")
-"""`lowest` and `highest` bound its score for the plans that were judged last."""
+SLOPE = record(weight="f8", centre="f8", drivers="u8", register="u4", owner="i4")
+EBM_LOGIT, FLOAT32_LOGIT, FLOAT64_LOGIT, PROBABILITY, POINTS = range(5)
+MODEL = record(
+    intercept="f8",
+    terms=SLICE,
+    slopes=SLICE,
+    low="f8",  # its window, where the threshold is a number
+    high="f8",
+    allowance="f8",  # these three are as in `Decision`, for a threshold that is a formula
+    wins_ties="?",
+    response="u1",
+    is_float32="?",
+    # The rest is about the plans that were judged last.
+    lowest="f8",
+    highest="f8",
+    sloped="f8",  # the slopes' part of `lowest`
+    is_missed="?",
+)
 HEAD = record(
     overshoot="f8",
     margin="f8",
@@ -54,6 +71,7 @@ BLOCK = record(
     low="f8",  # its values
     high="f8",
     penalty="f8",  # how much more score its threshold asks than the node's lowest
+    credit="f8",  # the most that the slopes which its driver owns add, towards the window
 )
 """Consecutive steps of a driver, as one option at the cost of the nearest."""
 EXTENT = record(near="i8", far="i8")
@@ -67,6 +85,7 @@ class Links(NamedTuple):
     order: np.ndarray
     checks: np.ndarray
     models: np.ndarray
+    slopes: np.ndarray
     numbers: np.ndarray
     registers: np.ndarray
     blocks: np.ndarray  # a stack, like that of the options
@@ -76,7 +95,7 @@ class Links(NamedTuple):
 
 
 class _Shelf(list):
-    def put(self, items: Iterable[float]) -> tuple[int, int]:
+    def put(self, items: Iterable[object]) -> tuple[int, int]:
         start = len(self)
         self.extend(items)
         return start, len(self)
@@ -108,6 +127,11 @@ def make_links(variables: Variables) -> Links:
             drivers[formulas.threshold],
         )
     checks = [(drivers[c.register], c.register, c.kind == "constraint") for c in formulas.checks]
+    slopes = [
+        (slope.weight, slope.centre, drivers[register], register, 0)
+        for slope in variables.model.slopes
+        for register in [formulas.register_of(variables.model.features[slope.feature].name)]
+    ]
     is_linked = variables.is_linked
     return Links(
         head,
@@ -116,6 +140,7 @@ def make_links(variables: Variables) -> Links:
         np.array(order, np.uint32),
         np.array(checks, CHECK),
         _models(variables),
+        np.array(slopes, SLOPE),
         np.array(numbers, float),
         np.zeros(len(drivers), RANGE),
         np.zeros(2**16 - 1 if bits else 0, BLOCK),
@@ -153,7 +178,20 @@ def _code(variables: Variables) -> np.ndarray:
 
 
 def _models(variables: Variables) -> np.ndarray:
-    models, ends = np.zeros(len(variables.term_counts), MODEL), np.cumsum(variables.term_counts)
-    models["intercept"] = [model.intercept for model in variables.judge.models]
-    models["terms"]["start"], models["terms"]["stop"] = ends - variables.term_counts, ends
-    return models
+    judge, terms, slopes = variables.judge, _Shelf(), _Shelf()
+    records = np.zeros(len(judge.models), MODEL)
+    for entry, model, decision in zip(records, judge.models, judge.decisions, strict=True):
+        entry["intercept"], entry["is_float32"] = model.intercept, model.arithmetic == "float32"
+        entry["low"], entry["high"] = decision.window(variables.policy.margin)
+        entry["allowance"], entry["wins_ties"] = decision.allowance, decision.wins_ties
+        entry["response"] = _response(decision)
+        entry["terms"], entry["slopes"] = terms.put(model.terms), slopes.put(model.slopes)
+    return records
+
+
+def _response(decision: Decision) -> int:
+    if decision.link != "logit":
+        return PROBABILITY if decision.link == "probability" else POINTS
+    return {"ebm": EBM_LOGIT, "float32": FLOAT32_LOGIT, "float64": FLOAT64_LOGIT}[
+        decision.arithmetic
+    ]

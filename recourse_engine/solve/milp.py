@@ -13,9 +13,11 @@ import numpy as np
 from recourse_engine.solve.batch import Answers, Batch
 from recourse_engine.solve.links import Links
 from recourse_engine.solve.program import Choices, Joint, Program
+from recourse_engine.solve.program_leaves import Leaf, reachable_leaves
 from recourse_engine.solve.search.proof.options import list_options
 from recourse_engine.solve.search.scratch import Scratch
 from recourse_engine.solve.tables import Goal, Tables
+from recourse_engine.solve.trees import Trees
 
 CUTOFF_GROWTH = 1.6
 MOST_VARIABLES = 500_000
@@ -36,14 +38,26 @@ class WorkLeft:
 
 
 def solve_milp(
-    tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, answers: Answers
+    tables: Tables,
+    goal: Goal,
+    links: Links,
+    batch: Batch,
+    scratch: Scratch,
+    trees: Trees | None,
+    answers: Answers,
 ) -> None:
+    precision = np.float32 if links.models[0]["is_float32"] else np.float64
     for person, result in enumerate(answers.results):
         list_options(tables, goal, links, batch, scratch, person)
-        choices = _choices(tables, goal, batch, scratch, person)
-        plan, result["lower_bound"], result["proven"] = _cheapest_plan(
-            choices, goal, lambda plan: goal.low <= _score(tables, scratch, plan) <= goal.high
-        )
+        choices = _choices(tables, goal, batch, scratch, trees, person)
+
+        def is_approved(plan: np.ndarray, trees: list[list[Leaf]] = choices.trees) -> bool:
+            score = precision(_score(tables, scratch, plan))
+            for leaves in trees:
+                score += precision(next(x.value for x in leaves if x.holds(plan["cell"])))
+            return goal.low <= float(score) <= goal.high
+
+        plan, result["lower_bound"], result["proven"] = _cheapest_plan(choices, goal, is_approved)
         result["cost"] = np.inf if plan is None else plan["cost"].sum()
         answers.cells[person] = scratch.levers["present_cell"] if plan is None else plan["cell"]
 
@@ -55,7 +69,9 @@ def _cheapest_plan(
     lower_bound = 0.0
     left = WorkLeft(goal.node_limit, FREE_VARIABLES + VARIABLES_A_NODE * goal.node_limit)
     for cutoff in _cutoffs(choices, goal):
-        plan, proven = _plan_within(choices.within(cutoff), goal, cutoff, is_approved, left)
+        plan, proven = _plan_within(
+            choices.within(cutoff, goal.max_changes), goal, cutoff, is_approved, left
+        )
         if plan is not None or not proven:
             return plan, lower_bound, proven
         lower_bound = cutoff
@@ -77,7 +93,7 @@ def _plan_within(
 ) -> tuple[np.ndarray | None, bool]:
     if _out_of_reach(choices, goal):
         return None, True
-    variables = sum(math.prod(map(len, choices.zones(joint))) for joint in choices.joints)
+    variables = choices.size
     if variables > min(MOST_VARIABLES, left.variables):
         return None, False
     program = Program(choices, goal, cutoff)
@@ -100,16 +116,20 @@ def _out_of_reach(choices: Choices, goal: Goal) -> bool:
     """Whether the window is missed even if every term takes its extreme score."""
     parts = [options["gain"] for options in choices.options]
     parts += [joint.table[np.ix_(*choices.zones(joint))] for joint in choices.joints]
+    parts += [np.array([leaf.value for leaf in leaves]) for leaves in choices.trees]
     highest = choices.constant + sum(part.max() for part in parts) + goal.rounding
     lowest = choices.constant + sum(part.min() for part in parts) - goal.rounding
     return highest < goal.low or lowest > goal.high
 
 
-def _choices(tables: Tables, goal: Goal, batch: Batch, scratch: Scratch, person: int) -> Choices:
+def _choices(
+    tables: Tables, goal: Goal, batch: Batch, scratch: Scratch, trees: Trees | None, person: int
+) -> Choices:
     options = [scratch.options[span["start"] : span["stop"]] for span in scratch.spans[0]]
     moved = [] if goal.bans_bins else batch.earlier[person] != scratch.levers["present_cell"]
     earlier = [np.flatnonzero(levers) for levers in moved]
-    return Choices(options, _joints(tables, scratch), scratch.nodes[0]["constant"], earlier)
+    leaves = reachable_leaves(trees, scratch.places, options)
+    return Choices(options, _joints(tables, scratch), scratch.nodes[0]["constant"], earlier, leaves)
 
 
 def _joints(tables: Tables, scratch: Scratch) -> list[Joint]:

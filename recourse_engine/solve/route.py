@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from recourse_engine import limits
+from recourse_engine.solve.trees import triples_size
 from recourse_engine.solve.variables import Variables
 
 SolverName = Literal["search", "milp"]
@@ -9,9 +11,8 @@ Route = Literal["search", "milp", "enumeration"]
 
 
 def route_of(variables: Variables, asked: SolverName) -> Route:
-    """The search bounds pairs only, and the integer program has no linked rules."""
-    scored = set(variables.scored)
-    joins_three = any(len(scored.intersection(t.features)) > 2 for t in variables.model.terms)
-    if not variables.policy.rules or (asked == "search" and not joins_three):
+    """The integer program has no linked rules, and the search no room for huge triples."""
+    fits = 2 * triples_size(variables) <= limits.TREE_NODES
+    if not variables.policy.rules or (asked == "search" and fits):
         return "search"
     return "enumeration" if variables.is_linked else "milp"

@@ -11,6 +11,7 @@ from recourse_engine.policy.judge import Judge
 from recourse_engine.policy.policy import Policy, change_costs
 from recourse_engine.solve.batch import Answers, Batch, blank_answers, make_batch, staying
 from recourse_engine.solve.enumeration import enumerate_plans
+from recourse_engine.solve.fine_steps import STEP_GAIN, is_past_counting, with_fine_steps
 from recourse_engine.solve.links import make_links
 from recourse_engine.solve.route import SolverName, route_of
 from recourse_engine.solve.search.proof.options import list_options
@@ -18,6 +19,7 @@ from recourse_engine.solve.search.proof.tree import judge_plans, search
 from recourse_engine.solve.search.scratch import make_scratch
 from recourse_engine.solve.status import Status
 from recourse_engine.solve.tables import Goal, landed_values, make_goal, make_tables, record
+from recourse_engine.solve.trees import make_trees
 from recourse_engine.solve.variables import DRIVER, Variables
 
 CHANGE = record(person="i8", plan="i4", column="i4", old="f8", new="f8", cost="f8")
@@ -43,15 +45,18 @@ class Solver:
 
     def __init__(self, judge: Judge, policy: Policy, asked: SolverName, node_limit: int) -> None:
         self.judge, self.policy, self.model = judge, policy, judge.model
-        self.variables = Variables(judge, policy)
+        self.variables = Variables(judge, with_fine_steps(judge, policy))
         self.method = route_of(self.variables, asked)
         self.goal = make_goal(self.variables, node_limit)
+        if self.variables.policy != policy:
+            self.goal = self.goal._replace(clearance=3 * STEP_GAIN * self.goal.score_span)
         self.tables, self._links = (
             make_tables(self.variables, self.goal.side),
             make_links(self.variables),
         )
         self._columns = np.array(self.variables.columns[: len(policy.rules)], np.intp)
         self._scratch = make_scratch(self.tables, self._links)
+        self._trees = make_trees(self.variables, self.tables, len(self._scratch.options))
 
     def solve(self, people: np.ndarray, after_round: Callable[[], None] = lambda: None) -> Solution:
         """Each round finds one more plan for everyone who may still have one."""
@@ -126,7 +131,7 @@ class Solver:
 
                 list_options(*given, batch, self._scratch, 0)
             for kernel in (search, judge_plans) if self.method == "search" else (judge_plans,):
-                kernel(*given, nobody, self._scratch, blank_answers(nobody))
+                kernel(*given, nobody, self._scratch, self._trees, blank_answers(nobody))
 
     def answer(self, batch: Batch, goal: Goal) -> Answers:
         answers = blank_answers(batch)
@@ -138,6 +143,9 @@ class Solver:
             self._in_parts(solve_milp, batch, goal, answers)
         else:
             self._in_parts(search, batch, goal, answers)
+        if goal.clearance:
+            lost = is_past_counting(self.judge, self.policy, batch.values[:, 1:])
+            answers.results["proven"][lost], answers.results["lower_bound"][lost] = False, 0.0
         return answers
 
     def _in_parts(
@@ -145,9 +153,8 @@ class Solver:
     ) -> None:
         for start in range(0, len(batch.cells), PEOPLE_PER_CALL):
             some = slice(start, start + PEOPLE_PER_CALL)
-            work(
-                self.tables, goal, self._links, batch.take(some), self._scratch, answers.take(some)
-            )
+            given = self.tables, goal, self._links, batch.take(some), self._scratch, self._trees
+            work(*given, answers.take(some))
 
     def _new_values(self, people: np.ndarray, batch: Batch, answers: Answers) -> np.ndarray:
         """The people with their levers moved, and nothing else."""
@@ -163,8 +170,8 @@ class Solver:
 
     def _as_answers(self, batch: Batch, old: np.ndarray, new: np.ndarray) -> Answers:
         answers = blank_answers(batch)
-        answers.cells[:] = staying(self.variables, batch)
-        for lever, (column, rule) in enumerate(zip(self._columns, self.policy.rules, strict=True)):
+        answers.cells[:], rules = staying(self.variables, batch), self.variables.policy.rules
+        for lever, (column, rule) in enumerate(zip(self._columns, rules, strict=True)):
             who = np.flatnonzero(_differs(old[:, column], new[:, column]))
             values = new[who, column]
             answers.cells[who, lever] = self.variables.model.features[column].cells(values)

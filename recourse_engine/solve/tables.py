@@ -5,9 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recourse_engine.model.additive import MISSING_CELL, Feature, Model, Term
+from recourse_engine.model.additive import Model
+from recourse_engine.model.feature import MISSING_CELL
+from recourse_engine.model.table import Term
 from recourse_engine.policy.number_rule import NumberRule
 from recourse_engine.policy.policy import Rule
+from recourse_engine.solve.fine_steps import score_size
 from recourse_engine.solve.landings import DOWN, UP, landing_values
 from recourse_engine.solve.variables import PLAIN, Variables
 
@@ -85,7 +88,8 @@ class Goal(NamedTuple):
     """1 if a higher score never hurts, -1 if a lower one never does, and 0 for a target."""
     max_changes: int
     is_linked: bool
-    drops_dominated: bool
+    drops_equals: bool
+    """Whether a dearer option is needless where it scores as a cheaper one does."""
     takes_any_plan: bool
     """The question is only whether a plan exists."""
     bans_bins: bool
@@ -93,11 +97,13 @@ class Goal(NamedTuple):
     score_span: float
     rounding: float
     """More than any sum of scores can be off by. Bounds are loosened by it."""
+    clearance: float = 0.0
+    """Under fine steps, a plan that wins by less than this is not worth finding."""
 
 
 def make_goal(variables: Variables, node_limit: int) -> Goal:
     policy, models = variables.policy, variables.judge.models
-    window, span = variables.judge.decision.window(policy.margin), max(m.score_span for m in models)
+    window, span = variables.judge.decisions[0].window(policy.margin), score_size(variables.judge)
     side = 1.0 if window.high == np.inf else -1.0 if window.low == -np.inf else 0.0
     largest_start = max(abs(model.intercept) + model.largest_offset for model in models)
     return Goal(
@@ -106,13 +112,22 @@ def make_goal(variables: Variables, node_limit: int) -> Goal:
         side,
         min(policy.max_changes or len(policy.rules), len(policy.rules)),
         variables.is_linked,
-        side != 0 and not variables.needs_every_cell,
+        not variables.needs_every_cell,
         False,
         policy.alternatives == "bins",
         node_limit,
         span,
-        1e-10 * span + 1e-15 * max(variables.term_counts) * largest_start,
+        (1e-13 if variables.judge.sloped else 1e-10) * span
+        + 1e-15 * max(model.size[0] for model in models) * largest_start
+        + max(map(_float32_rounding, models)),
     )
+
+
+def _float32_rounding(model: Model) -> float:
+    """Each addition can be off by half of the last bit of its sum."""
+    start = abs(model.intercept) + model.largest_offset
+    sums = (start + np.cumsum([0, *forest.largest_leaves]) for forest in model.forests)
+    return 2.0**-24 * float(sum(map(np.sum, sums))) * (model.arithmetic == "float32")
 
 
 def make_tables(variables: Variables, side: float) -> Tables:
@@ -130,12 +145,13 @@ def make_tables(variables: Variables, side: float) -> Tables:
         feature = model.features[lever["column"]]
         if not isinstance(rule, NumberRule):
             lever["level_costs"] = sum(map(len, blocks))
-            blocks.append(rule.cost_table(feature).ravel())
+            is_unscored = model.unscored_cells(lever["column"])[1:-1]
+            blocks.append(np.where(is_unscored, np.inf, rule.cost_table(feature)).ravel())
             continue
         lever["flat_cost"], lever["rate"], lever["is_number"] = rule.flat_cost, rule.rate, True
         if lever["kind"] == PLAIN:
             span = slice(lever["first_cell"], lever["first_cell"] + lever["cell_count"])
-            landings[:, span] = _landings(feature, rule, cells[span], side)
+            landings[:, span] = _landings(model, rule, cells[span], side)
     if variables.needs_every_cell:
         landings["next_useful"] = landings["next_allowed"]
     return Tables(
@@ -147,7 +163,7 @@ def make_tables(variables: Variables, side: float) -> Tables:
         axes,
         np.array([term for of_lever in folds for term in of_lever], np.uint32),
         _pairs(model, scored, terms["model"]),
-        np.concatenate(blocks),
+        np.concatenate([np.zeros(0), *blocks]),
     )
 
 
@@ -240,9 +256,9 @@ def _terms(model: Model, columns: list[int]) -> tuple[np.ndarray, np.ndarray, li
     return np.array(terms, TERM), np.array(axes, AXIS), blocks
 
 
-def _landings(feature: Feature, rule: NumberRule, cells: np.ndarray, side: float) -> np.ndarray:
+def _landings(model: Model, rule: NumberRule, cells: np.ndarray, side: float) -> np.ndarray:
     landings = np.zeros((2, len(cells)), LANDING)
-    landings["value"] = landing_values(feature, rule)
+    landings["value"] = landing_values(model, rule)
     landings["position"] = rule.position(landings["value"])
     landings["main"], landings["zone"] = cells["main"], cells["zone"]
     for way, order in ((UP, np.arange(len(cells))), (DOWN, np.arange(len(cells))[::-1])):

@@ -2,18 +2,20 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from recourse_engine.model.additive import Feature, Model
+from recourse_engine.model.additive import Model
+from recourse_engine.model.feature import Feature
 from recourse_engine.policy.judge import Judge
 from recourse_engine.policy.number_rule import NumberRule
 from recourse_engine.policy.policy import Policy
 
 PLAIN, DRIVER, FOLLOWER = range(3)
-"""A plain lever has an option for each cell. A driver is a lever that a formula reads, so each of
-its steps may matter. A follower is a model input whose value comes from drivers, at no cost. A
-driver that is a model input has a follower of its own."""
+"""A plain lever has an option for each cell. A driver is a lever that a formula or a slope reads,
+so each of its steps may matter. A follower is a model input whose value comes from drivers, at no
+cost. A driver that is a model input has a follower of its own."""
 STAYS = 2**16 - 1
 """In place of a driver's present cell, since a driver can move within that cell."""
 
@@ -27,7 +29,8 @@ class Variables:
 
     @cached_property
     def drivers(self) -> list[str]:
-        return [name for name in self.policy.features if name in self.judge.linked]
+        stepped = self.judge.linked | self.judge.sloped
+        return [name for name in self.policy.features if name in stepped]
 
     @cached_property
     def followers(self) -> list[str]:
@@ -58,17 +61,26 @@ class Variables:
     @property
     def is_linked(self) -> bool:
         """Whether approval takes more than one score in a fixed window."""
-        return self.needs_every_cell or bool(self.judge.formulas.results(self.judge.inputs))
+        formulas = self.judge.formulas.results(self.judge.inputs)
+        return self.needs_every_cell or bool(formulas or self.judge.sloped)
+
+    @cached_property
+    def models(self) -> list[Model]:
+        """Each over the cuts of all."""
+        models = self.judge.models
+        features = [_united(alike) for alike in zip(*(m.features for m in models), strict=True)]
+        return [model.over(features) for model in models] if len(models) > 1 else [*models]
 
     @cached_property
     def model(self) -> Model:
-        """Every model's terms, one model after another, over the cuts of all."""
-        models = self.judge.models
-        if len(models) == 1:
-            return models[0]
-        features = [_united(alike) for alike in zip(*(m.features for m in models), strict=True)]
-        terms = tuple(term for model in models for term in model.over(features).terms)
-        return replace(models[0], features=tuple(features), terms=terms)
+        """Every model's terms, one model after another."""
+        if len(self.models) == 1:
+            return self.models[0]
+        joined: dict[str, Any] = {
+            name: tuple(term for model in self.models for term in getattr(model, name))
+            for name in ("terms", "slopes", "forests", "gaps")
+        }
+        return replace(self.models[0], **joined)
 
     @property
     def term_counts(self) -> list[int]:

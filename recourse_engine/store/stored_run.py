@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 import polars as pl
 
+from recourse_engine.analysis.attribution import Attribution
 from recourse_engine.analysis.summary_tables import SUMMARY_SCHEMAS
 from recourse_engine.audit_file.sections import SolverName
 from recourse_engine.errors import InputError
-from recourse_engine.model.additive import Feature, Model
+from recourse_engine.model.additive import Model
+from recourse_engine.model.feature import Feature
 from recourse_engine.model.load import parse_model
 from recourse_engine.policy.judge import Judge
 from recourse_engine.policy.policy import Policy
@@ -66,6 +68,11 @@ class StoredRun:
         manifest = self.manifest
         others = self.other_models[: len(manifest.settings.plans.other_models)]
         return Judge(self.model, manifest.decision, manifest.links, tuple(others))
+
+    @property
+    def attribution(self) -> Attribution:
+        profile = self.manifest.profile
+        return Attribution(self.model, profile.baseline if profile else None)
 
     @cached_property
     def columns(self) -> dict[str, Feature]:

@@ -4,8 +4,10 @@ import itertools
 
 import numpy as np
 
-from recourse_engine.model.additive import Feature, Model, Term
+from recourse_engine.model.additive import Model
 from recourse_engine.model.decision import Decision
+from recourse_engine.model.feature import Feature
+from recourse_engine.model.table import Term
 from recourse_engine.policy.grid import Grid
 from recourse_engine.policy.judge import Judge
 from recourse_engine.policy.links import Links

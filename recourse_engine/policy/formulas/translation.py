@@ -8,7 +8,7 @@ from functools import partial
 from sqlglot import exp
 
 from recourse_engine.errors import suggestion
-from recourse_engine.model.additive import Feature
+from recourse_engine.model.feature import Feature
 from recourse_engine.model.levels import by_loose_key, level_numbers, loose_key
 from recourse_engine.policy.formulas.program import Op, Program
 from recourse_engine.policy.formulas.syntax import COMPARISONS, Formula, Node, outcomes

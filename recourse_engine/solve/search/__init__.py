@@ -2,7 +2,7 @@
 
 It chooses one option for each lever, at least cost, so that
 
-    low <= constant + sum of the options' gains + sum of the pairs' scores <= high
+    low <= constant + sum of the options' gains + sum of the pairs' and trees' scores <= high
 
 and at most `max_changes` levers move. A node is a list of live options for each lever, and holds
 every combination of them. The cutoff is the cost that a plan must stay under to be worth finding.
@@ -34,13 +34,21 @@ Order of steps
         relaxation.drop_trailing  drops the options with which the bound would miss
       tree._split               parts one lever's options in two, which loses none
 
-Under linked rules (`goal.is_linked`) the same steps run, with these in addition:
+Trees take the place of pairs, in steps of their own. Without trees, `trees` is None, and numba
+compiles a search that has none of these steps.
+
+    planting.plant_trees               at the root: lists the leaves that the options can reach
+    leaves.fold_settled_trees          drops leaves, and turns trees with one lever into gains
+    leaf_messages.pass_leaf_messages   adds the other trees to the options' gain bounds
+
+Under linked rules or slopes (`goal.is_linked`) the same steps run, with these in addition:
 
     followers.follow_links      first: splits the drivers' blocks, runs the formulas on their
                                 ranges, and drops what those rule out              (may close)
     holding.holds               is the test inside `offer`
     witnesses                   chooses the model and the overshoot that the node is bounded on
     followers.credit_drivers    moves the followers' gain bounds to the drivers that pay for them
+    slopes.credit_slopes        does the same for the terms that are straight lines
 
 `NUMBA_DISABLE_JIT=1` runs all of it as plain Python, for a debugger.
 """

@@ -15,6 +15,7 @@ OPTION = record(
     zone="u2",
     slot="u2",  # its zone's place in the lever's list of live zones; for a driver, its block
     moves="?",
+    is_apart="?",  # an open tree tells it from the option before it
 )
 
 SPAN = record(
@@ -31,6 +32,9 @@ NODE = record(
     lower_bound="f8",
     top="u4",  # where its options end
     blocks_top="u4",
+    first_leaf="u4",  # these three are places in `Trees`
+    leaves_top="u4",
+    messages="u4",
     model="u2",  # the one whose scores the gains are
 )
 
@@ -55,6 +59,7 @@ LEVER_STATE = record(
     present_cell="u2",
     best_cell="u2",
     kind="u1",
+    is_in_open_tree="?",
     undecided="?",  # it may still move or stay
     wins_move="?",  # the relaxation gives it one of the changes that the cap allows
 )
@@ -67,6 +72,7 @@ STATE = record(
     cutoff="f8",
     least_cost="f8",  # of the node's cheapest options together
     cheapest_score="f8",
+    sloped="f8",  # the slopes' part of the score of TRIAL
     side="f8",
     need="f8",  # what the gain bounds must add up to
     slack="f8",
@@ -77,6 +83,7 @@ STATE = record(
     person="i8",
     nodes="i8",
     stopped="?",  # a step ran out of nodes or memory, so the node can't be closed
+    is_listing="?",  # the root's options are being listed
     fresh="?",  # the root has not been examined yet
 )
 

@@ -5,10 +5,12 @@ import numpy as np
 from recourse_engine.solve.batch import Batch
 from recourse_engine.solve.jit import inlined, kernel, signed
 from recourse_engine.solve.links import Links
+from recourse_engine.solve.search.hints.leaves import doubt_trees
 from recourse_engine.solve.search.hints.linked import doubt_drivers, settle_followers
 from recourse_engine.solve.search.proof.node import pair_score
 from recourse_engine.solve.search.scratch import CHEAP, DEAR, Scratch
 from recourse_engine.solve.tables import Goal, Tables
+from recourse_engine.solve.trees import Trees
 from recourse_engine.solve.variables import DRIVER
 
 
@@ -19,13 +21,15 @@ def part_staying_from_moving(scratch: Scratch, lever: int, stay_first: bool) -> 
 
 
 @kernel
-def choose_split(tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch) -> None:
+def choose_split(
+    tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, trees: Trees | None
+) -> None:
     """Takes the lever that the relaxation is most wrong about, among those with two options."""
     state = scratch.state[0]
     if goal.is_linked:
         for row in (DEAR, CHEAP):
-            settle_followers(tables, goal, links, batch, scratch, row)
-    _measure_doubt(tables, scratch)
+            settle_followers(tables, goal, links, batch, scratch, trees, row)
+    _measure_doubt(tables, scratch, trees)
     if goal.is_linked:
         doubt_drivers(tables, goal, links, batch, scratch)
     chosen, most = 0, -np.inf
@@ -53,8 +57,8 @@ def choose_split(tables: Tables, goal: Goal, links: Links, batch: Batch, scratch
 
 
 @inlined
-def _measure_doubt(tables: Tables, scratch: Scratch) -> None:
-    """The relaxation mixes its two choices to spend the cutoff, and overrates the pairs."""
+def _measure_doubt(tables: Tables, scratch: Scratch, trees: Trees | None) -> None:
+    """The relaxation mixes its two choices to spend the cutoff, and overrates joint terms."""
     state = scratch.state[0]
     price = scratch.nodes[state.depth].price
     cheap_cost, dear_cost = 0.0, 0.0
@@ -79,6 +83,9 @@ def _measure_doubt(tables: Tables, scratch: Scratch) -> None:
         error += share * _overestimate(tables, scratch, pair, DEAR)
         scratch.levers[pair.first].doubt += error
         scratch.levers[pair.second].doubt += error
+    if trees is not None:
+        doubt_trees(scratch, trees, signed(CHEAP), 1 - share)
+        doubt_trees(scratch, trees, signed(DEAR), share)
 
 
 @inlined

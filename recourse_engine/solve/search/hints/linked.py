@@ -6,10 +6,13 @@ from recourse_engine.solve.batch import Batch
 from recourse_engine.solve.jit import inlined, kernel, signed
 from recourse_engine.solve.links import Links
 from recourse_engine.solve.search.proof.acceptance import offer, take_plan, trial_cost
-from recourse_engine.solve.search.proof.followers import NO_OWNER, best_reached, easiest_edge
+from recourse_engine.solve.search.proof.followers import NO_OWNER, best_reached
 from recourse_engine.solve.search.proof.holding import CORNER, PLAN, is_approved
+from recourse_engine.solve.search.proof.slopes import most_added
+from recourse_engine.solve.search.proof.thresholds import easiest_edge
 from recourse_engine.solve.search.scratch import CHEAP, TRIAL, Scratch
 from recourse_engine.solve.tables import Goal, Tables
+from recourse_engine.solve.trees import Trees
 from recourse_engine.solve.variables import DRIVER
 
 TRIES_A_DRIVER = 3
@@ -17,11 +20,18 @@ TRIES_A_DRIVER = 3
 
 @kernel
 def settle_followers(
-    tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, row: int
+    tables: Tables,
+    goal: Goal,
+    links: Links,
+    batch: Batch,
+    scratch: Scratch,
+    trees: Trees | None,
+    row: int,
 ) -> None:
     """Scores a row of picks, and gives each follower the live option nearest to where it lands."""
     take_plan(tables, goal, links, batch, scratch, row)
-    is_approved(tables, goal, links, batch, scratch, signed(PLAN), CORNER)
+    is_approved(tables, goal, links, batch, scratch, trees, signed(PLAN), CORNER)
+    scratch.state[0].sloped = links.models[scratch.nodes[scratch.state[0].depth].model].sloped
     for at in range(batch.starts.shape[1], len(scratch.levers)):
         span, cell = (
             scratch.spans[scratch.state[0].depth, at],
@@ -32,7 +42,9 @@ def settle_followers(
 
 
 @kernel
-def slide_drivers(tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch) -> None:
+def slide_drivers(
+    tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, trees: Trees | None
+) -> None:
     """Offers TRIAL with one driver at a time on the cheapest blocks that have a chance."""
     state, picks = scratch.state[0], scratch.picks[TRIAL]
     levers = batch.starts.shape[1]
@@ -52,7 +64,7 @@ def slide_drivers(tables: Tables, goal: Goal, links: Links, batch: Batch, scratc
         ):
             if scratch.options[index].gain_bound >= need:
                 picks[at] = index
-                if offer(tables, goal, links, batch, scratch):
+                if offer(tables, goal, links, batch, scratch, trees):
                     kept = np.uint32(index)
                     break
                 index, tries = index + tries, tries + 1
@@ -76,6 +88,8 @@ def doubt_drivers(tables: Tables, goal: Goal, links: Links, batch: Batch, scratc
                 - scratch.options[scratch.picks[CHEAP, at]].gain_bound
             )
             _blame(links, scratch, link.drivers, max(error, 0.0) + scratch.levers[at].doubt)
+    if len(links.slopes):
+        _doubt_slopes(links, scratch, levers)
     for check in links.checks:
         if links.registers[check.register].low < 1:
             _blame(links, scratch, check.drivers, goal.score_span)
@@ -84,7 +98,9 @@ def doubt_drivers(tables: Tables, goal: Goal, links: Links, batch: Batch, scratc
             scratch.options[scratch.picks[CHEAP, head.threshold_owner]].slot
         ].penalty
         assumed = goal.side * (state.low if goal.side > 0 else state.high) + penalty
-        _blame(links, scratch, head.threshold_drivers, max(easiest_edge(links) - assumed, 0.0))
+        _blame(
+            links, scratch, head.threshold_drivers, max(easiest_edge(goal, links) - assumed, 0.0)
+        )
 
 
 @inlined
@@ -96,3 +112,20 @@ def _blame(links: Links, scratch: Scratch, drivers: np.uint64, error: float) -> 
     for at in range(links.boxes.shape[1]):
         if scratch.levers[at].kind == DRIVER and links.variables[at].drivers & drivers:
             scratch.levers[at].doubt += error * links.variables[at].width / total
+
+
+@inlined
+def _doubt_slopes(links: Links, scratch: Scratch, levers: int) -> None:
+    state = scratch.state[0]
+    places = links.models[scratch.nodes[state.depth].model].slopes
+    for at in range(levers):
+        error, drivers = 0.0, np.uint64(0)
+        for slope in links.slopes[places.start : places.stop]:
+            if slope.owner == at:
+                error, drivers = (
+                    error - most_added(links, slope, state.side),
+                    drivers | slope.drivers,
+                )
+        if drivers:
+            error += links.blocks[scratch.options[scratch.picks[CHEAP, at]].slot].credit
+            _blame(links, scratch, drivers, max(error, 0.0))

@@ -7,10 +7,12 @@ import numpy as np
 from recourse_engine.solve.batch import Batch
 from recourse_engine.solve.jit import inlined, kernel, signed
 from recourse_engine.solve.links import Links
+from recourse_engine.solve.search.hints.leaves import sum_trees_by_option
 from recourse_engine.solve.search.proof.acceptance import offer, trial_cost, trial_score
 from recourse_engine.solve.search.proof.node import live_zones
 from recourse_engine.solve.search.scratch import TRIAL, Scratch
 from recourse_engine.solve.tables import Goal, Tables
+from recourse_engine.solve.trees import Trees
 from recourse_engine.solve.variables import PLAIN
 
 
@@ -22,7 +24,13 @@ class Swap(IntEnum):
 
 @kernel
 def improve(
-    tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, climbs: int
+    tables: Tables,
+    goal: Goal,
+    links: Links,
+    batch: Batch,
+    scratch: Scratch,
+    trees: Trees | None,
+    climbs: int,
 ) -> None:
     """Swaps one option of TRIAL at a time: for the cheapest that is approved, while there is one.
 
@@ -30,7 +38,10 @@ def improve(
     """
     _sum_pairs_by_zone(tables, scratch)
     while True:
-        kind, lever, option = _best_swap(goal, scratch, trial_score(tables, scratch), climbs > 0)
+        score = trial_score(tables, scratch)
+        if trees is not None:
+            score += sum_trees_by_option(scratch, trees)
+        kind, lever, option = _best_swap(goal, scratch, trees, score, climbs > 0)
         if kind == Swap.none:
             return
         left = scratch.options[scratch.picks[TRIAL, lever]].zone
@@ -39,7 +50,7 @@ def improve(
             _follow_swap(tables, scratch, lever, left, scratch.options[option].zone)
         if kind == Swap.climbs:
             climbs -= 1
-        elif offer(tables, goal, links, batch, scratch):
+        elif offer(tables, goal, links, batch, scratch, trees):
             climbs = 0
         else:
             return
@@ -82,14 +93,17 @@ def _follow_swap(tables: Tables, scratch: Scratch, lever: int, old: int, new: in
 
 
 @inlined
-def _whole_gain(scratch: Scratch, lever: np.record, option: np.record) -> float:
-    pairs = scratch.zones[lever.first_zone + option.slot].running if lever.partners > 0 else 0.0
-    return option.gain + pairs
+def _whole_gain(scratch: Scratch, trees: Trees | None, lever: np.record, index: int) -> float:
+    option = scratch.options[index]
+    joint = scratch.zones[lever.first_zone + option.slot].running if lever.partners > 0 else 0.0
+    if trees is not None:
+        joint += trees.by_option[index]
+    return option.gain + joint
 
 
 @inlined
 def _best_swap(
-    goal: Goal, scratch: Scratch, score: float, may_climb: bool
+    goal: Goal, scratch: Scratch, trees: Trees | None, score: float, may_climb: bool
 ) -> tuple[Swap, int, int]:
     """Returns what the swap does, its lever, and that lever's new option."""
     state = scratch.state[0]
@@ -102,12 +116,13 @@ def _best_swap(
         held = scratch.options[scratch.picks[TRIAL, at]]
         if lever.kind != PLAIN or (moves == goal.max_changes and not held.moves):
             continue
-        other_score, other_cost = score - _whole_gain(scratch, lever, held), cost - held.cost
+        other_score = score - _whole_gain(scratch, trees, lever, scratch.picks[TRIAL, at])
+        other_cost = cost - held.cost
         for index in range(span.start, span.stop):
             option = scratch.options[index]
             if other_cost + option.cost >= least:
                 break
-            new_score = other_score + _whole_gain(scratch, lever, option)
+            new_score = other_score + _whole_gain(scratch, trees, lever, index)
             if (low <= new_score) & (new_score <= high):
                 least, finish = other_cost + option.cost, (Swap.finishes, at, signed(index))
                 break

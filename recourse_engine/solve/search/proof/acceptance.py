@@ -4,11 +4,13 @@ from recourse_engine.solve.batch import Batch
 from recourse_engine.solve.jit import inlined, kernel, signed
 from recourse_engine.solve.links import Links
 from recourse_engine.solve.search.proof.drivers import is_code, value_at
+from recourse_engine.solve.search.proof.forks import add_trees
 from recourse_engine.solve.search.proof.further_plans import is_banned, trial_repeats
 from recourse_engine.solve.search.proof.holding import PLAN, holds
 from recourse_engine.solve.search.proof.node import pair_score
 from recourse_engine.solve.search.scratch import TRIAL, Scratch
 from recourse_engine.solve.tables import Goal, Tables
+from recourse_engine.solve.trees import Trees
 from recourse_engine.solve.variables import DRIVER
 
 TIE = 1e-8
@@ -16,7 +18,9 @@ TIE = 1e-8
 
 
 @kernel
-def offer(tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch) -> bool:
+def offer(
+    tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, trees: Trees | None
+) -> bool:
     """Keeps the options in TRIAL as the best plan, if they are approved, allowed and cheaper."""
     state = scratch.state[0]
     cost, moves = trial_cost(scratch)
@@ -24,10 +28,10 @@ def offer(tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scrat
         return False
     if goal.is_linked:
         if not take_plan(tables, goal, links, batch, scratch, signed(TRIAL)) or not holds(
-            tables, goal, links, batch, scratch
+            tables, goal, links, batch, scratch, trees
         ):
             return False
-    elif not goal.low <= model_score(tables, scratch) <= goal.high:
+    elif not goal.low <= model_score(tables, links, scratch, trees) <= goal.high:
         return False
     state.best_cost, state.cutoff = cost, 0.0 if goal.takes_any_plan else cost * (1 - TIE)
     for at in range(batch.starts.shape[1]):
@@ -57,7 +61,7 @@ def take_plan(
 
 
 @kernel
-def model_score(tables: Tables, scratch: Scratch) -> float:
+def model_score(tables: Tables, links: Links, scratch: Scratch, trees: Trees | None) -> float:
     """The score of the options in TRIAL, added in the model's own order, to the last bit."""
     for at in range(len(scratch.levers)):
         option, column = scratch.options[scratch.picks[TRIAL, at]], tables.levers[at].column
@@ -69,14 +73,16 @@ def model_score(tables: Tables, scratch: Scratch) -> float:
         for axis in range(term.first_lever_axis, term.last_axis):
             place += scratch.places[tables.axes[axis].place] * tables.axes[axis].stride
         score += tables.numbers[place]
+    if trees is not None:
+        score = add_trees(trees, scratch.places, score, links.models[0].is_float32)
     return score
 
 
 @kernel
 def trial_score(tables: Tables, scratch: Scratch) -> float:
-    """The score of the options in TRIAL, to within rounding."""
+    """The score of the options in TRIAL, to within rounding, but for the open trees."""
     state, picks = scratch.state[0], scratch.picks[TRIAL]
-    score = scratch.nodes[state.depth].constant
+    score = scratch.nodes[state.depth].constant + state.sloped
     for pick in picks:
         score += scratch.options[pick].gain
     for index in range(state.open_pairs):

@@ -152,8 +152,9 @@ def _add_parts(
     )
     done = 0
     for part in range(1, min(parts, count) + 1):
-        # Most plans are near, so a long range gets blocks that grow with the distance.
-        end = count * part // parts if count <= BLOCKS**2 else signed(count ** (part / parts))
+        # Most plans are near, so a long range starts with blocks that grow with the distance.
+        grows = count > BLOCKS**2 and scratch.state[0].is_listing
+        end = signed(count ** (part / parts)) if grows else count * part // parts
         end = count if part == parts else min(max(end, done + 1), count)
         block = links.blocks[node.blocks_top]
         block.near, block.far, done = near + way * done, near + way * (end - 1), end

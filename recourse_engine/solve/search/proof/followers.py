@@ -8,20 +8,19 @@ block can reach, while the other drivers range over all that is left to them.
 
 import numpy as np
 
-from recourse_engine.model.additive import MISSING_CELL
+from recourse_engine.model.feature import MISSING_CELL
 from recourse_engine.solve.batch import Batch
 from recourse_engine.solve.jit import inlined, kernel, signed
-from recourse_engine.solve.links import Links
+from recourse_engine.solve.links import POINTS, Links
 from recourse_engine.solve.search.proof.drivers import cell_of, count_up_to, refine
 from recourse_engine.solve.search.proof.further_plans import is_banned
 from recourse_engine.solve.search.proof.intervals import run, set_range
+from recourse_engine.solve.search.proof.thresholds import easiest_edge
 from recourse_engine.solve.search.scratch import Scratch
 from recourse_engine.solve.tables import Goal, Tables
 from recourse_engine.solve.variables import DRIVER
 
 NO_OWNER = -1
-BEYOND_ANY_PROBABILITY = 800.0
-"""Past this score, a probability rounds to 0 or 1."""
 
 
 @kernel
@@ -34,16 +33,16 @@ def follow_links(tables: Tables, goal: Goal, links: Links, batch: Batch, scratch
             if not refine(tables, links, batch, scratch, at):
                 state.stopped = True
                 return False
-            _take_all_blocks(links, scratch, at)
+            take_all_blocks(links, scratch, at)
     run(links, head.moving)
     if not _checks_may_hold(links):
         return False
     if head.threshold >= 0:
-        edge = goal.side * easiest_edge(links)
+        edge = goal.side * easiest_edge(goal, links)
         state.low, state.high = (edge, np.inf) if goal.side > 0 else (-np.inf, edge)
-    head.threshold_owner = _widest_open(links, head.threshold_drivers, levers)
+    head.threshold_owner = widest_open(links, head.threshold_drivers, levers)
     for at in range(levers, len(scratch.levers)):
-        links.variables[at].owner = _widest_open(links, links.variables[at].drivers, levers)
+        links.variables[at].owner = widest_open(links, links.variables[at].drivers, levers)
         first, last = reached_cells(links, scratch, at)
         if not _narrow(scratch, at, first, last):
             return False
@@ -55,7 +54,7 @@ def follow_links(tables: Tables, goal: Goal, links: Links, batch: Batch, scratch
 
 
 @inlined
-def _take_all_blocks(links: Links, scratch: Scratch, at: int) -> None:
+def take_all_blocks(links: Links, scratch: Scratch, at: int) -> None:
     link, span = links.variables[at], scratch.spans[scratch.state[0].depth, at]
     first = links.blocks[scratch.options[span.start].slot]
     low, high = first.low, first.high
@@ -74,21 +73,12 @@ def _checks_may_hold(links: Links) -> bool:
     possible = True
     for check in links.checks:
         possible &= links.registers[check.register].high > 0
-    threshold = links.head[0].threshold
-    return possible and (threshold < 0 or links.registers[threshold].low < 1)
+    threshold, beyond = links.head[0].threshold, np.inf if links.models[0].response == POINTS else 1
+    return possible and (threshold < 0 or links.registers[threshold].low < beyond)
 
 
 @inlined
-def easiest_edge(links: Links) -> float:
-    """No lower score, counted towards approval, passes any threshold in its register."""
-    least = links.registers[links.head[0].threshold].low + links.head[0].margin
-    if not 0 < least < 1:
-        return -BEYOND_ANY_PROBABILITY if least <= 0 else BEYOND_ANY_PROBABILITY
-    return np.log(least / (1 - least)) - 1e-14 / (least * (1 - least))
-
-
-@inlined
-def _widest_open(links: Links, drivers: np.uint64, levers: int) -> int:
+def widest_open(links: Links, drivers: np.uint64, levers: int) -> int:
     chosen, widest = NO_OWNER, -1.0
     for at in range(levers):
         link = links.variables[at]
@@ -149,13 +139,13 @@ def _try_each_block(
                 first, last = reached_cells(links, scratch, follower)
                 reached = links.reached[follower, kept - span.start]
                 reached[0], reached[1], alive = first, last, alive and first <= last
-        block.penalty = easiest_edge(links) - edge if head.threshold_owner == at else 0.0
+        block.penalty = easiest_edge(goal, links) - edge if head.threshold_owner == at else 0.0
         scratch.options[kept] = option
         kept += alive
     span.stop = kept
     if kept == span.start:
         return False
-    _take_all_blocks(links, scratch, at)
+    take_all_blocks(links, scratch, at)
     run(links, link.instructions)
     return True
 

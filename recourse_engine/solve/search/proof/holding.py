@@ -9,15 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from recourse_engine.model.additive import MISSING_CELL
+from recourse_engine.model.feature import MISSING_CELL
 from recourse_engine.solve.batch import Batch
 from recourse_engine.solve.jit import inlined, kernel, signed
 from recourse_engine.solve.landings import DOWN, UP
 from recourse_engine.solve.links import Links
 from recourse_engine.solve.search.proof.drivers import cell_of, is_code, present_value, value_at
+from recourse_engine.solve.search.proof.forks import add_tree_ranges
 from recourse_engine.solve.search.proof.intervals import run, set_range
+from recourse_engine.solve.search.proof.slopes import slope_range
+from recourse_engine.solve.search.proof.thresholds import passes
 from recourse_engine.solve.search.scratch import Scratch
 from recourse_engine.solve.tables import Goal, Tables
+from recourse_engine.solve.trees import Trees
 from recourse_engine.solve.variables import DRIVER
 
 PLAN = 0
@@ -28,9 +32,11 @@ CORNER: Any = np.True_
 
 
 @kernel
-def holds(tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch) -> bool:
+def holds(
+    tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, trees: Trees | None
+) -> bool:
     """Judges the box PLAN. If the node limit comes first, it is false and the search is stopped."""
-    if not is_approved(tables, goal, links, batch, scratch, signed(PLAN), CORNER):
+    if not is_approved(tables, goal, links, batch, scratch, trees, signed(PLAN), CORNER):
         return False
     for check in links.checks:
         if links.registers[check.register].low < 1:
@@ -43,20 +49,22 @@ def holds(tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scrat
         links.boxes[1, at].far = (
             _overshot(tables, links, batch, scratch, at) if is_stretched else near
         )
-    return _whole_box_is_approved(tables, goal, links, batch, scratch)
+    return _whole_box_is_approved(tables, goal, links, batch, scratch, trees)
 
 
 @inlined
 def _whole_box_is_approved(
-    tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch
+    tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, trees: Trees | None
 ) -> bool:
     state, depth = scratch.state[0], signed(1)
     while depth > PLAN:
-        if is_approved(tables, goal, links, batch, scratch, depth, WHOLE):
+        if is_approved(tables, goal, links, batch, scratch, trees, depth, WHOLE):
             depth -= 1
             continue
         is_allowed = _corner_is_allowed(tables, links, depth)
-        if is_allowed and not is_approved(tables, goal, links, batch, scratch, depth, CORNER):
+        if is_allowed and not is_approved(
+            tables, goal, links, batch, scratch, trees, depth, CORNER
+        ):
             return False
         state.nodes += 1
         if state.nodes >= goal.node_limit or depth + 1 == len(links.boxes):
@@ -146,6 +154,7 @@ def is_approved(
     links: Links,
     batch: Batch,
     scratch: Scratch,
+    trees: Trees | None,
     depth: int,
     corner: bool,
 ) -> bool:
@@ -154,29 +163,22 @@ def is_approved(
     approved = True
     for check in links.checks:
         approved &= check.is_constraint or links.registers[check.register].low > 0
-    for model in links.models:
+    for place in range(len(links.models)):
+        model = links.models[place]
         model.lowest = model.highest = batch.values[scratch.state[0].person, 0] + model.intercept
         for at in range(model.terms.start, model.terms.stop):
             lowest, highest = _term_range(tables, links, scratch, at)
             model.lowest += lowest  # in the model's own order, so a point is scored to the last bit
             model.highest += highest
+        model.sloped = 0.0
+        for at in range(model.slopes.start, model.slopes.stop):
+            lowest, highest = slope_range(links, links.slopes[at])
+            model.lowest, model.highest = model.lowest + lowest, model.highest + highest
+            model.sloped += lowest
+        if trees is not None:
+            add_tree_ranges(trees, links.places, model, place)
         approved &= passes(goal, links, model)
     return approved
-
-
-@inlined
-def passes(goal: Goal, links: Links, model: np.record) -> bool:
-    head = links.head[0]
-    if head.threshold < 0:
-        return goal.low <= model.lowest and model.highest <= goal.high
-    register, worst = (
-        links.registers[head.threshold],
-        model.lowest if goal.side > 0 else model.highest,
-    )
-    threshold, odds = register.high + head.margin, np.exp(min(worst, 700.0))
-    if register.null or (threshold == 0.5 and register.low == register.high):
-        return not register.null and (worst > 0) == (goal.side > 0)
-    return (odds / (odds + 1) if goal.side > 0 else 1 - odds / (odds + 1)) > threshold
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recourse_engine.model.additive import MISSING_CELL
+from recourse_engine.model.feature import MISSING_CELL
 from recourse_engine.solve.batch import Batch
 from recourse_engine.solve.jit import entry, inlined, kernel, signed
 from recourse_engine.solve.landings import DOWN, UP
@@ -11,9 +11,11 @@ from recourse_engine.solve.search.proof.drivers import list_blocks
 from recourse_engine.solve.search.proof.further_plans import is_banned
 from recourse_engine.solve.search.proof.intervals import load_person
 from recourse_engine.solve.search.proof.node import add_folded_terms, constant_terms
+from recourse_engine.solve.search.proof.planting import plant_trees
 from recourse_engine.solve.search.proof.witnesses import take_witnesses
 from recourse_engine.solve.search.scratch import Scratch
 from recourse_engine.solve.tables import Goal, Tables
+from recourse_engine.solve.trees import Trees
 from recourse_engine.solve.variables import DRIVER, FOLLOWER, PLAIN
 
 
@@ -21,11 +23,28 @@ from recourse_engine.solve.variables import DRIVER, FOLLOWER, PLAIN
 def list_options(
     tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, person: int
 ) -> None:
-    build_root(tables, goal, links, batch, scratch, person)
+    _list_root(tables, goal, links, batch, scratch, person)
 
 
 @kernel
 def build_root(
+    tables: Tables,
+    goal: Goal,
+    links: Links,
+    batch: Batch,
+    scratch: Scratch,
+    trees: Trees | None,
+    person: int,
+) -> None:
+    _list_root(tables, goal, links, batch, scratch, person)
+    if trees is not None:
+        plant_trees(scratch, trees)
+    if goal.is_linked:
+        take_witnesses(tables, goal, links, batch, scratch, trees)
+
+
+@kernel
+def _list_root(
     tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, person: int
 ) -> None:
     """Fills node 0. Each lever gets staying put, then its moves by rising cost."""
@@ -33,6 +52,7 @@ def build_root(
     root, top = scratch.nodes[0], 0
     root.constant = scratch.state[0].intercept + constant_terms(tables, scratch, signed(0))
     root.model = root.blocks_top = 0
+    scratch.state[0].is_listing = True
     for at in range(len(tables.levers)):
         lever, span = tables.levers[at], scratch.spans[0, at]
         present = batch.cells[person, lever.column]
@@ -50,8 +70,7 @@ def build_root(
         span.stop = top
         add_folded_terms(tables, scratch, at)
     root.top, root.price, root.move_price, root.lower_bound = top, 0.0, 0.0, 0.0
-    if goal.is_linked:
-        take_witnesses(tables, goal, links, batch, scratch)
+    scratch.state[0].is_listing = False
 
 
 @inlined
@@ -75,6 +94,8 @@ def place_person(
     _fill_in_fixed_features(tables, scratch)
     if goal.is_linked:
         load_person(links, batch.values[person])
+        for place in range(len(scratch.places)):
+            links.places[place, 0] = links.places[place, 1] = scratch.places[place]
 
 
 @inlined

@@ -35,6 +35,7 @@ def find_price(goal: Goal, scratch: Scratch) -> bool:
         bound, cost = _relax(scratch, price)
         node.price = price
         state.slack = bound - state.need + (price * (state.cutoff - cost) if price > 0 else 0.0)
+        state.slack += 1e-14 * abs(bound)  # a slope can make it far larger than any score
         if state.slack < 0:
             return False
         if price > 0:
@@ -147,8 +148,9 @@ def drop_trailing(goal: Goal, scratch: Scratch) -> float:
         lever, span = scratch.levers[at], scratch.spans[state.depth, at]
         if lever.kind == FOLLOWER:
             break
-        # With no pair left, an option that gains less than a cheaper one is never needed.
-        may_dominate = lever.partners == 0 and lever.kind == PLAIN and goal.drops_dominated
+        # With no pair or tree left, an option that gains less than a cheaper one is never needed.
+        is_alone = lever.partners == 0 and lever.kind == PLAIN and not lever.is_in_open_tree
+        may_dominate = is_alone and goal.drops_equals and goal.side != 0
         least, move_price = lever.best - state.slack, lever.move_price
         kept, to_beat = span.start, -np.inf
         for index in range(span.start, span.stop):

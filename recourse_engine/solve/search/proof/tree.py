@@ -9,8 +9,10 @@ from recourse_engine.solve.search.proof.acceptance import TIE
 from recourse_engine.solve.search.proof.examine import examine
 from recourse_engine.solve.search.proof.holding import PLAN, holds
 from recourse_engine.solve.search.proof.options import build_root, place_person
+from recourse_engine.solve.search.proof.planting import copy_leaves
 from recourse_engine.solve.search.scratch import Scratch
 from recourse_engine.solve.tables import Goal, Tables
+from recourse_engine.solve.trees import Trees
 from recourse_engine.solve.variables import DRIVER, STAYS
 
 FIRST_TRY_NODES = 100
@@ -20,7 +22,13 @@ CUTOFF_GROWTH = 1.15
 
 @entry
 def search(
-    tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, answers: Answers
+    tables: Tables,
+    goal: Goal,
+    links: Links,
+    batch: Batch,
+    scratch: Scratch,
+    trees: Trees | None,
+    answers: Answers,
 ) -> None:
     for person in range(len(batch.cells)):
         scratch.state[0].best_cost, scratch.state[0].nodes = np.inf, 0
@@ -31,7 +39,9 @@ def search(
                 STAYS if lever.kind == DRIVER else batch.cells[person, lever.column]
             )
         answer = answers.results[person]
-        answer.lower_bound, answer.proven = _solve(tables, goal, links, batch, scratch, person)
+        answer.lower_bound, answer.proven = _solve(
+            tables, goal, links, batch, scratch, trees, person
+        )
         answer.cost, answer.nodes = scratch.state[0].best_cost, scratch.state[0].nodes
         for at in range(batch.starts.shape[1]):
             answers.cells[person, at] = scratch.levers[at].best_cell
@@ -40,7 +50,13 @@ def search(
 
 @entry
 def judge_plans(
-    tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, plans: Answers
+    tables: Tables,
+    goal: Goal,
+    links: Links,
+    batch: Batch,
+    scratch: Scratch,
+    trees: Trees | None,
+    plans: Answers,
 ) -> None:
     """Puts given plans through `holds`. One that doesn't hold gets an infinite cost."""
     state = scratch.state[0]
@@ -53,13 +69,21 @@ def judge_plans(
                 STAYS if is_driver else scratch.levers[at].present_cell
             )
             links.boxes[PLAN, at].near = plans.steps[person, at] if is_driver else signed(cell)
-        plans.results[person].cost = 0.0 if holds(tables, goal, links, batch, scratch) else np.inf
+        plans.results[person].cost = (
+            0.0 if holds(tables, goal, links, batch, scratch, trees) else np.inf
+        )
         plans.results[person].proven = not state.stopped
 
 
 @inlined
 def _solve(
-    tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, person: int
+    tables: Tables,
+    goal: Goal,
+    links: Links,
+    batch: Batch,
+    scratch: Scratch,
+    trees: Trees | None,
+    person: int,
 ) -> tuple[float, bool]:
     """Returns a lower bound on the cost, and whether the best plan is proven.
 
@@ -70,7 +94,7 @@ def _solve(
     is_first_try = goal.side == 0 and goal.node_limit > FIRST_TRY_NODES
     ceiling, lower_bound = np.inf, 0.0
     while True:
-        build_root(tables, goal, links, batch, scratch, person)
+        build_root(tables, goal, links, batch, scratch, trees, person)
         dearest = _dearest_plan(scratch)
         state.cutoff = min(ceiling, state.best_cost * (1 - TIE))
         bound = _explore(
@@ -79,6 +103,7 @@ def _solve(
             links,
             batch,
             scratch,
+            trees,
             FIRST_TRY_NODES if is_first_try else goal.node_limit,
         )
         lower_bound = max(lower_bound, min(bound, ceiling, state.best_cost))
@@ -103,19 +128,25 @@ def _dearest_plan(scratch: Scratch) -> float:
 
 @inlined
 def _explore(
-    tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, node_limit: int
+    tables: Tables,
+    goal: Goal,
+    links: Links,
+    batch: Batch,
+    scratch: Scratch,
+    trees: Trees | None,
+    node_limit: int,
 ) -> float:
     """Searches from the root. Returns the least bound of the nodes that the limit left open."""
     state = scratch.state[0]
     state.depth, state.fresh = 0, True
     while state.depth >= 0 and state.nodes < node_limit:
         state.nodes += 1
-        stays_open = examine(tables, goal, links, batch, scratch)
+        stays_open = examine(tables, goal, links, batch, scratch, trees)
         if state.stopped:
             break
         if not stays_open:
             state.depth -= 1
-        elif not _split(scratch):
+        elif not _split(scratch, trees):
             break
     bound = np.inf
     for depth in range(state.depth + 1):
@@ -124,7 +155,7 @@ def _explore(
 
 
 @kernel
-def _split(scratch: Scratch) -> bool:
+def _split(scratch: Scratch, trees: Trees | None) -> bool:
     """Pushes one half of the node, and leaves the other in its place. False if out of memory."""
     state, split = scratch.state[0], scratch.split[0]
     depth = state.depth
@@ -134,6 +165,10 @@ def _split(scratch: Scratch) -> bool:
         size += signed(span.stop) - span.start
     if depth + 1 == len(scratch.nodes) or top + size > len(scratch.options):
         return False
+    scratch.nodes[depth + 1] = scratch.nodes[depth]
+    if trees is not None:  # noqa: SIM102 (numba drops only a test that stands alone)
+        if not copy_leaves(scratch, trees):
+            return False
     for at in range(len(scratch.levers)):
         span, child = scratch.spans[depth, at], scratch.spans[depth + 1, at]
         start, stop = signed(span.start), signed(span.stop)
@@ -145,7 +180,6 @@ def _split(scratch: Scratch) -> bool:
         for index in range(start, stop):
             scratch.options[top] = scratch.options[index]
             top += 1
-    scratch.nodes[depth + 1] = scratch.nodes[depth]
     scratch.nodes[depth + 1].top = top
     state.depth = depth + 1
     return True

@@ -11,17 +11,31 @@ from recourse_engine.solve.batch import Batch
 from recourse_engine.solve.jit import inlined, kernel, signed
 from recourse_engine.solve.landings import DOWN, UP
 from recourse_engine.solve.links import Links
+from recourse_engine.solve.search.hints.leaves import sum_trees_by_option
 from recourse_engine.solve.search.proof.drivers import present_value
 from recourse_engine.solve.search.proof.holding import overshoot_end
-from recourse_engine.solve.search.proof.node import add_folded_terms, constant_terms, pair_score
-from recourse_engine.solve.search.scratch import Scratch
+from recourse_engine.solve.search.proof.leaves import fold_settled_trees
+from recourse_engine.solve.search.proof.node import (
+    add_folded_terms,
+    constant_terms,
+    pair_score,
+)
+from recourse_engine.solve.search.proof.planting import revive_leaves
+from recourse_engine.solve.search.scratch import TRIAL, Scratch
 from recourse_engine.solve.tables import Goal, Tables
+from recourse_engine.solve.trees import Trees
 from recourse_engine.solve.variables import DRIVER, PLAIN
 
 
 @kernel
 def turn_to_a_missed_model(
-    tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, skip: int
+    tables: Tables,
+    goal: Goal,
+    links: Links,
+    batch: Batch,
+    scratch: Scratch,
+    trees: Trees | None,
+    skip: int,
 ) -> bool:
     """Starts at the node's model, or with `skip` at the next. Returns whether it turned."""
     state = scratch.state[0]
@@ -42,21 +56,45 @@ def turn_to_a_missed_model(
             cell = tables.cells[lever.first_cell + option.cell]
             option.gain, option.zone = cell.main if model == 0 else 0.0, cell.zone
         add_folded_terms(tables, scratch, at)
-    take_witnesses(tables, goal, links, batch, scratch)
+    if links.head[0].threshold < 0:
+        state.low, state.high = links.models[model].low, links.models[model].high
+    if trees is not None:
+        revive_leaves(scratch, trees)
+    take_witnesses(tables, goal, links, batch, scratch, trees)
     return True
 
 
 @kernel
 def take_witnesses(
-    tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch
+    tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, trees: Trees | None
 ) -> None:
     """Gives each move the gain and zone of the worst live option within its overshoot."""
     if links.head[0].overshoot == 0 or goal.side == 0:
         return
+    _weigh_trees(goal, scratch, trees)
     for at in range(batch.starts.shape[1]):
         if tables.levers[at].kind == PLAIN and tables.levers[at].is_number:
             for way in (UP, DOWN):
                 _take_worst(tables, goal, links, batch, scratch, at, way)
+
+
+@kernel
+def _weigh_trees(goal: Goal, scratch: Scratch, trees: Trees | None) -> None:
+    """Sets each `gain_bound` to what the open trees give the option, with the others' cheapest."""
+    state = scratch.state[0]
+    spans = scratch.spans[state.depth]
+    if trees is not None:
+        # An overshoot can reach leaves that are past the cutoff, so none is dropped for that.
+        cutoff, free_moves = state.cutoff, state.free_moves
+        state.cutoff, state.free_moves = np.inf, len(spans)
+        fold_settled_trees(goal, scratch, trees)
+        state.cutoff, state.free_moves = cutoff, free_moves
+        for at in range(len(spans)):
+            scratch.picks[TRIAL, at] = spans[at].start
+        sum_trees_by_option(scratch, trees)
+    for span in spans:
+        for index in range(span.start, span.stop):
+            scratch.options[index].gain_bound = 0.0 if trees is None else trees.by_option[index]
 
 
 @kernel
@@ -86,7 +124,7 @@ def _take_worst(
                         signed(option.zone),
                         _pairs_with_cheapest(tables, scratch, at, option.zone),
                     )
-                option.gain_bound = goal.side * (option.gain + pairs)
+                option.gain_bound = goal.side * (option.gain + pairs + option.gain_bound)
                 while back > front and options[queue[back - 1]].gain_bound >= option.gain_bound:
                     back -= 1
                 queue[back] = ahead
