@@ -61,10 +61,9 @@ def time_predict(workload: Workload) -> float:
     return (time.process_time() - start) / len(table)
 
 
-def dice_python() -> Path:
-    folder = HERE / ".dice"
+def peer_python(name: str, wanted: list[str]) -> Path:
+    folder = HERE / f".{name}"
     if not (folder / "installed").exists():
-        wanted = ["dice-ml==0.12", f"interpret-core=={version('interpret-core')}", "pyarrow"]
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
         subprocess.run([folder / "bin/pip", "install", "--quiet", *wanted], check=True)
         (folder / "installed").touch()
@@ -89,7 +88,8 @@ def ask_dice(workload: Workload, rows: np.ndarray) -> dict[str, Any]:
         joblib.dump(workload.ebm, folder / "ebm.joblib")
         workload.table.to_parquet(folder / "data.parquet")
         (folder / "task.json").write_text(json.dumps(task), encoding="utf-8")
-        command = [dice_python(), HERE / "dice_peer.py", folder]
+        wanted = ["dice-ml==0.12", f"interpret-core=={version('interpret-core')}", "pyarrow"]
+        command = [peer_python("dice", wanted), HERE / "dice_peer.py", folder]
         environment = os.environ | ONE_THREAD_EACH | {"TQDM_DISABLE": "1"}
         subprocess.run(command, check=True, env=environment, stdout=subprocess.DEVNULL)
         return json.loads((folder / "plans.json").read_bytes())

@@ -1,7 +1,8 @@
 import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import pytest
 
@@ -16,12 +17,14 @@ os.environ.pop("PREFECT_API_URL", None)  # no test may reach the developer's own
 
 
 def pytest_sessionstart(session):
-    """Fills numba's cache before xdist's workers start, or each would compile for itself."""
+    """Fills numba's cache before xdist's workers start, or each would compile for itself.
+
+    The searches with and without trees are compiled apart, so they go side by side.
+    """
     if getattr(session.config.option, "numprocesses", None):
-        with TemporaryDirectory() as folder:
-            lender = Lender(Path(folder), fit(applicants(200)), applicants(20))
-            for solver in ("search", "milp"):
-                lender.solve(search={"solver": solver})
+        script = Path(__file__).with_name("compile_search.py")
+        runs = [subprocess.Popen([sys.executable, script, kind]) for kind in ("tables", "trees")]
+        assert [run.wait() for run in runs] == [0, 0]
 
 
 @pytest.fixture(scope="session")

@@ -14,6 +14,8 @@ import numpy as np
 from recourse_engine.model.levels import level_numbers
 
 MISSING_CELL = 0
+BEYOND_ANY_AMOUNT = 1e38
+"""A tree cuts past this to part the missing values from all others. No plan goes there."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,13 +33,17 @@ class Feature:
         return len(self.cuts) + 2
 
     @property
+    def usual_cuts(self) -> np.ndarray:
+        return self.cuts[np.abs(self.cuts) < BEYOND_ANY_AMOUNT]
+
+    @property
     def usual_size(self) -> float:
-        return float(np.abs(self.cuts[np.isfinite(self.cuts)]).max(initial=1.0))
+        return float(np.abs(self.usual_cuts).max(initial=1.0))
 
     @property
     def absurd_size(self) -> float:
         """A larger value is a placeholder, such as -3.4e38, whose cost would swamp any mean."""
-        return 1e9 * self.usual_size if len(self.cuts) else 1e18
+        return 1e9 * self.usual_size if len(self.usual_cuts) else 1e18
 
     def cells(self, values: np.ndarray) -> np.ndarray:
         # A value equal to a cut lies in the upper cell. A reader moves its cuts to make it so.

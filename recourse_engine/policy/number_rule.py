@@ -189,7 +189,7 @@ def _grid(feature: Feature, keys: NumberKeys, storage: Storage, values: np.ndarr
     if step is None:
         step = profile.precision_of(values, storage.float32, log10)
     grid = Grid(step or (0.0 if log10 else storage.finest_step), storage.float32, log10)
-    if all(grid.is_exact_up_to(cut) for cut in (*feature.cuts[:1], *feature.cuts[-1:])):
+    if all(grid.is_exact_up_to(cut) for cut in (*feature.usual_cuts[:1], *feature.usual_cuts[-1:])):
         return grid
     if keys.step:
         cause = 'transform = "log10" with this' if log10 else "this"

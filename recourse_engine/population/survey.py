@@ -121,7 +121,7 @@ class Survey:
         sample = self.sample.get(name, np.zeros(0))
         if _is_crowded(np.unique(sample[~np.isnan(sample)]), feature):
             # In one digit, since an outer cut lies half-way to one person's value.
-            first, last = (f"{float(f'{cut:.1g}'):g}" for cut in feature.cuts[[0, -1]])
+            first, last = (f"{float(f'{cut:.1g}'):g}" for cut in feature.usual_cuts[[0, -1]])
             self.warnings.append(
                 f"Nearly all values of {name!r} fall in one of the model's "
                 f"{len(feature.cuts) + 1:,} bins, whose cuts run from about {first} to {last}. "

@@ -41,9 +41,9 @@ def lowest_bit(bits: int) -> int:
     return (int(bits) & -int(bits)).bit_length() - 1
 
 
-@overload(lowest_bit, strict=False, jit_options={"forceinline": True, "_nrt": False})
+@overload(lowest_bit, strict=False, jit_options={"forceinline": True})
 def _compiled_lowest_bit(bits: int) -> Callable[[int], Any]:
-    return lambda bits: np.uint64(trailing_zeros(bits))
+    return lambda bits: np.uint64(trailing_zeros(bits))  # type: ignore[call-arg]
 
 
 def kernel(function: Function) -> Function:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from recourse_engine.model.additive import Model
+from recourse_engine.model.feature import BEYOND_ANY_AMOUNT
 from recourse_engine.policy.number_rule import NumberRule
 from recourse_engine.solve.variables import as_written
 
@@ -17,7 +18,7 @@ def landing_values(model: Model, rule: NumberRule) -> np.ndarray:
     highest = np.minimum(highest, high)
     values = np.full((2, feature.cell_count), np.nan)
     for way, ends in ((UP, lowest), (DOWN, highest)):
-        cells = np.flatnonzero(np.isfinite(ends) & (lowest <= highest))
+        cells = np.flatnonzero((np.abs(ends) < BEYOND_ANY_AMOUNT) & (lowest <= highest))
         found = _first_ordinary(rule, ends[cells], way)
         stored = rule.grid.stored(found)
         inside = (lowest[cells] <= stored) & (stored <= highest[cells]) & np.isfinite(stored)

@@ -33,6 +33,7 @@ LINK = record(
     moves="?",  # in the plan that is being judged
     owner="i4",  # the driver to whose options a follower's gains are passed, or -1
     width="f8",  # of a driver's live options, in cost
+    rise="f8",  # of the score, towards the window, for each unit of a driver that stretches
     best_step="i8",
 )
 """One for each of the `Variables`."""

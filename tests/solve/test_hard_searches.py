@@ -36,12 +36,13 @@ def fitted(levers, values):
 class Rugged:
     """Random tables, a target that few plans hit, and in most seeds a cap."""
 
-    def __init__(self, seed, folder, people=12):
+    def __init__(self, seed, folder, people=12, fit=None):
         rng, (levers, values) = np.random.default_rng(seed), SHAPES[seed % 3]
         self.folder, self.ebm = folder, copy.deepcopy(fitted(levers, values))
         self.ebm.term_scores_ = [rng.normal(size=table.shape) for table in self.ebm.term_scores_]
+        self.ebm = fit(levers, values) if fit else self.ebm
         self.grid = np.indices([values] * levers, np.int8).reshape(levers, -1).T
-        scores = self.ebm.predict(pd.DataFrame(self.grid).add_prefix("x"))
+        scores = self.ebm.predict(pd.DataFrame(self.grid).add_prefix("x")).astype(float)
         ends = [(0.7, 0.7003), (0.9995, 1), (0.02, 0.0203)][seed // 3 % 3]
         low, high = np.quantile(scores, ends).tolist()
         self.winners = self.grid[(low <= scores) & (scores <= high)]
@@ -100,6 +101,10 @@ import pathlib, types, numpy, test_hard_searches as hard
 from recourse_engine.solve.search.proof.tree import search
 assert isinstance(search, types.FunctionType)
 case = hard.Rugged(5, pathlib.Path({str(tmp_path)!r}), people=2)
+numpy.testing.assert_allclose(hard.costs_of(case.solve()), case.least_costs())
+import test_hard_trees
+(case.folder / "trees").mkdir()
+case = hard.Rugged(3, case.folder / "trees", people=1, fit=test_hard_trees.boosted)
 numpy.testing.assert_allclose(hard.costs_of(case.solve()), case.least_costs())
 """
     environment = os.environ | {"NUMBA_DISABLE_JIT": "1", "PYTHONPATH": os.pathsep.join(sys.path)}

@@ -18,6 +18,9 @@ OPTION = record(
     is_apart="?",  # an open tree tells it from the option before it
 )
 
+STRETCH = record(cost="f8", gain="f8")
+"""What going from a block's nearest step to its farthest adds, along a slope."""
+
 SPAN = record(
     start="u4",
     stop="u4",
@@ -59,6 +62,7 @@ LEVER_STATE = record(
     present_cell="u2",
     best_cell="u2",
     kind="u1",
+    stretches="?",  # its blocks do
     is_in_open_tree="?",
     undecided="?",  # it may still move or stay
     wins_move="?",  # the relaxation gives it one of the changes that the cap allows
@@ -115,6 +119,7 @@ class Scratch(NamedTuple):
     picks: np.ndarray
     term_starts: np.ndarray  # each term's table, with the person's fixed features filled in
     places: np.ndarray  # each feature's cell, then each feature's zone
+    stretches: np.ndarray  # by block
 
 
 def make_scratch(tables: Tables, links: Links) -> Scratch:
@@ -136,4 +141,5 @@ def make_scratch(tables: Tables, links: Links) -> Scratch:
         np.zeros((RANKING + 1, levers), np.uint32),
         np.zeros(len(tables.terms), np.uint64),
         np.zeros(2 * len(tables.first_cells), np.uint32),
+        np.zeros(len(links.blocks) * bool(len(links.slopes)), STRETCH),
     )

@@ -5,10 +5,10 @@ import numpy as np
 from recourse_engine.solve.batch import Batch
 from recourse_engine.solve.jit import inlined, kernel, signed
 from recourse_engine.solve.links import Links
+from recourse_engine.solve.search.hints.slopes import overrated_slopes
 from recourse_engine.solve.search.proof.acceptance import offer, take_plan, trial_cost
 from recourse_engine.solve.search.proof.followers import NO_OWNER, best_reached
 from recourse_engine.solve.search.proof.holding import CORNER, PLAN, is_approved
-from recourse_engine.solve.search.proof.slopes import most_added
 from recourse_engine.solve.search.proof.thresholds import easiest_edge
 from recourse_engine.solve.search.scratch import CHEAP, TRIAL, Scratch
 from recourse_engine.solve.tables import Goal, Tables
@@ -88,8 +88,9 @@ def doubt_drivers(tables: Tables, goal: Goal, links: Links, batch: Batch, scratc
                 - scratch.options[scratch.picks[CHEAP, at]].gain_bound
             )
             _blame(links, scratch, link.drivers, max(error, 0.0) + scratch.levers[at].doubt)
-    if len(links.slopes):
-        _doubt_slopes(links, scratch, levers)
+    for at in range(levers if len(links.slopes) else 0):
+        error, drivers = overrated_slopes(links, scratch, at)
+        _blame(links, scratch, drivers, error)
     for check in links.checks:
         if links.registers[check.register].low < 1:
             _blame(links, scratch, check.drivers, goal.score_span)
@@ -112,20 +113,3 @@ def _blame(links: Links, scratch: Scratch, drivers: np.uint64, error: float) -> 
     for at in range(links.boxes.shape[1]):
         if scratch.levers[at].kind == DRIVER and links.variables[at].drivers & drivers:
             scratch.levers[at].doubt += error * links.variables[at].width / total
-
-
-@inlined
-def _doubt_slopes(links: Links, scratch: Scratch, levers: int) -> None:
-    state = scratch.state[0]
-    places = links.models[scratch.nodes[state.depth].model].slopes
-    for at in range(levers):
-        error, drivers = 0.0, np.uint64(0)
-        for slope in links.slopes[places.start : places.stop]:
-            if slope.owner == at:
-                error, drivers = (
-                    error - most_added(links, slope, state.side),
-                    drivers | slope.drivers,
-                )
-        if drivers:
-            error += links.blocks[scratch.options[scratch.picks[CHEAP, at]].slot].credit
-            _blame(links, scratch, drivers, max(error, 0.0))

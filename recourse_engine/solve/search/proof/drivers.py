@@ -107,6 +107,14 @@ def refine(tables: Tables, links: Links, batch: Batch, scratch: Scratch, at: int
 
 
 @inlined
+def spare_option(
+    tables: Tables, links: Links, batch: Batch, scratch: Scratch, at: int, step: int, place: int
+) -> None:
+    """Writes one step as an option above the node's own. The caller gives the block back."""
+    _add_parts(tables, links, batch, scratch, at, (step, step, signed(1)), place, place)
+
+
+@inlined
 def has_wide_block(links: Links, scratch: Scratch, at: int) -> bool:
     span, found = scratch.spans[scratch.state[0].depth, at], False
     for index in range(span.start, span.stop):

@@ -7,6 +7,7 @@ from recourse_engine.solve.jit import inlined, kernel, signed
 from recourse_engine.solve.links import Links
 from recourse_engine.solve.search.hints.branching import choose_split, part_staying_from_moving
 from recourse_engine.solve.search.hints.linked import settle_followers, slide_drivers
+from recourse_engine.solve.search.hints.slopes import climb_slopes
 from recourse_engine.solve.search.hints.swaps import improve
 from recourse_engine.solve.search.proof.acceptance import model_score, offer, trial_score
 from recourse_engine.solve.search.proof.drivers import has_wide_block
@@ -177,13 +178,15 @@ def _bound(
     if goal.is_linked:
         credit_drivers(links, scratch, batch.starts.shape[1])
         if len(links.slopes):
-            credit_slopes(links, scratch, batch.starts.shape[1])
+            credit_slopes(tables, links, batch, scratch)
         if state.cutoff == np.inf:
             slide_drivers(tables, goal, links, batch, scratch, trees)
             if state.cutoff < np.inf:
                 return True
     if not find_price(goal, scratch):
         return False
+    if len(links.slopes):
+        climb_slopes(tables, goal, links, batch, scratch, trees)
     for at in range(len(scratch.levers)):
         scratch.picks[TRIAL, at] = scratch.picks[CHEAP, at]
     if goal.is_linked:

@@ -93,14 +93,14 @@ def _update_tree(scratch: Scratch, trees: Trees, entry: np.record) -> None:
 @inlined
 def _gather_beliefs(scratch: Scratch, trees: Trees, axis: np.record, slot: int) -> None:
     options, bands, beliefs = options_of(scratch, axis), axis.bands, trees.by_band[BELIEF, slot]
-    for band in range(axis.band_count):
-        beliefs[band] = trees.by_band[MESSAGE, slot, band] = -np.inf
+    for each in range(axis.band_count):
+        beliefs[each] = trees.by_band[MESSAGE, slot, each] = -np.inf
     for at in range(len(options)):
         band, belief = band_of(trees, bands, options[at]), options[at].gain_bound
         beliefs[band] = belief if belief > beliefs[band] else beliefs[band]
     messages = _messages(scratch, trees, axis)
-    for band in range(axis.band_count):
-        beliefs[band] -= messages[band]
+    for each in range(axis.band_count):
+        beliefs[each] -= messages[each]
 
 
 @inlined

@@ -6,6 +6,9 @@ For any price p >= 0, a plan that costs less than the cutoff has
 
 The right side is greatest when each lever takes its best `gain_bound - p * cost`, and only the
 levers that gain most by it move. If that falls short of the need, the node holds no better plan.
+
+Along a slope, gain and cost rise in proportion. So the best step of a block is its nearest or its
+farthest, whichever the price favours.
 """
 
 import numpy as np
@@ -82,11 +85,13 @@ def _relax(scratch: Scratch, price: float) -> tuple[float, float]:
     capped = state.capped
     for at in range(len(scratch.levers)):
         lever, span = scratch.levers[at], scratch.spans[state.depth, at]
-        competes = capped and lever.undecided
+        competes, stretches = capped and lever.undecided, lever.stretches
         best, pick = -np.inf, span.start
         stop = span.start + 1 if lever.kind == FOLLOWER else span.stop  # see `credit_drivers`
         for index in range(span.start + competes, stop):
             value = scratch.options[index].gain_bound - price * scratch.options[index].cost
+            if stretches:
+                value += _stretch_value(scratch, scratch.options[index], price)
             if value > best:
                 best, pick = value, np.uint32(index)
         scratch.picks[RELAXED, at] = pick
@@ -95,10 +100,19 @@ def _relax(scratch: Scratch, price: float) -> tuple[float, float]:
     if capped:
         _apply_cap(scratch)
     gain_bound, cost = 0.0, 0.0
-    for pick in scratch.picks[RELAXED]:
-        gain_bound += scratch.options[pick].gain_bound
-        cost += scratch.options[pick].cost
+    for at in range(len(scratch.levers)):
+        option = scratch.options[scratch.picks[RELAXED, at]]
+        gain_bound, cost = gain_bound + option.gain_bound, cost + option.cost
+        if scratch.levers[at].stretches and _stretch_value(scratch, option, price) > 0:
+            stretch = scratch.stretches[option.slot]
+            gain_bound, cost = gain_bound + stretch.gain, cost + stretch.cost
     return gain_bound, cost
+
+
+@inlined
+def _stretch_value(scratch: Scratch, option: np.record, price: float) -> float:
+    stretch = scratch.stretches[option.slot]
+    return max(stretch.gain - price * stretch.cost, 0.0)
 
 
 @inlined
@@ -152,10 +166,12 @@ def drop_trailing(goal: Goal, scratch: Scratch) -> float:
         is_alone = lever.partners == 0 and lever.kind == PLAIN and not lever.is_in_open_tree
         may_dominate = is_alone and goal.drops_equals and goal.side != 0
         least, move_price = lever.best - state.slack, lever.move_price
-        kept, to_beat = span.start, -np.inf
+        kept, to_beat, stretches = span.start, -np.inf, lever.stretches
         for index in range(span.start, span.stop):
             option = scratch.options[index]
             value = option.gain_bound - price * option.cost - move_price * option.moves
+            if stretches:
+                value += _stretch_value(scratch, option, price)
             alive = (value >= least - goal.rounding) & (option.gain_bound >= to_beat)
             if may_dominate:
                 to_beat = max(to_beat, option.gain_bound - goal.rounding)
