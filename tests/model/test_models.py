@@ -15,7 +15,8 @@ from random_audits import KINDS, fitted, population
 from recourse_engine import InputError, run_audit
 from recourse_engine.audit_file.policies import make_decision
 from recourse_engine.audit_file.sections import DecisionSettings
-from recourse_engine.model.load import json_of_fitted, parse_model
+from recourse_engine.model.load import parse_model
+from recourse_engine.model.readers.fitted import json_of_ebm
 
 QUICK = {"interactions": 0, "outer_bags": 1, "max_rounds": 20, "n_jobs": 1}
 
@@ -122,7 +123,7 @@ def test_a_pickle_that_needs_a_missing_package_names_it(lender):
 @pytest.mark.parametrize("kind", ["log link", "classifier"])
 def test_a_prediction_exactly_on_the_edge_is_decided_as_the_ebm_decides(kind):
     ebm, data = fitted(kind), population(np.random.default_rng(9))
-    model, scores = parse_model(json_of_fitted(ebm)), ebm._predict_score(data)
+    model, scores = parse_model(json_of_ebm(ebm)), ebm._predict_score(data)
     predictions = ebm.predict(data) if kind == "log link" else ebm.predict_proba(data)[:, 1]
     for edge in predictions[:100].tolist():
         if kind == "log link":
