@@ -53,7 +53,7 @@ def write_case(
     settings = {
         "model": model,
         "data": "data.parquet",
-        "decision": {"favourable": 1, "threshold": 0.75},
+        "decision": {"favourable": 1, "threshold": 0.9},
         "plans": {"max_changes": cap} if cap else {},
         "features": rules,
         "search": {"node_limit": node_limit},

@@ -103,7 +103,7 @@ def init(
     Parameters
     ----------
     model
-        interpret's JSON, or a GAM Coach export.
+        The model's file: an EBM, boosted trees, a scorecard or a pickle.
     data
         A Parquet or CSV file, a folder or a glob.
     out

@@ -47,15 +47,21 @@ def _compiled_lowest_bit(bits: int) -> Callable[[int], Any]:
 
 
 def kernel(function: Function) -> Function:
-    """For a function that only other kernels call."""
-    return _njit(no_cpython_wrapper=True, pipeline_class=LinkingCompiler, **_OPTIONS)(function)
+    """For a part of the linked rules or of the trees that is long, or called from many places.
+
+    Inlining these too would double the time to compile.
+    """
+    return _linked(function, forceinline=False)  # said outright, or it would be the caller's
 
 
 def inlined(function: Function) -> Function:
-    """For a kernel so small that a call would cost more than its work."""
-    return _njit(
-        no_cpython_wrapper=True, pipeline_class=LinkingCompiler, forceinline=True, **_OPTIONS
-    )(function)
+    """For the rest. A call passes every array of its records, which slows a search by half."""
+    return _linked(function, forceinline=True)
+
+
+def _linked(function: Function, forceinline: bool) -> Function:
+    options = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": forceinline}
+    return _njit(pipeline_class=LinkingCompiler, **options)(function)
 
 
 def view(function: Function) -> Function:

@@ -21,7 +21,7 @@ class _OnlyLinked(JITCodeLibrary):
 
     def add_ir_module(self, module: Any) -> None:
         for function in module.functions:
-            # Left to itself, LLVM would make one function of all, and be slow to assemble it.
+            # `jit` says what is inlined. LLVM would inline all, and be slow to assemble it.
             if function.blocks and "alwaysinline" not in function.attributes:
                 function.attributes.add("noinline")
         super().add_ir_module(module)

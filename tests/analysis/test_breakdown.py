@@ -80,9 +80,9 @@ def test_the_parts_of_a_gap_add_up_to_it(finished):
 def test_obstacles_are_the_ebms_own_terms(finished, ebm):
     rows = finished.table("outcomes").filter(sex="female", status="infeasible")["row"]
     terms = ebm.eval_terms(applicants(1500)[rows].select(INPUTS).to_pandas())
-    reads_late = ["late" in name for name in ebm.term_names_]
+    shares = [("late" in name) / len(name.split(" & ")) for name in ebm.term_names_]
     figures = line(finished, "obstacles", feature="late")
-    assert figures["effect"] == pytest.approx(terms[:, reads_late].sum(axis=1).mean())
+    assert figures["effect"] == pytest.approx((terms @ shares).mean())
     assert figures["worst"] > 0.9
 
 

@@ -55,7 +55,7 @@ def test_a_file_scores_as_its_library_on_and_beside_every_cut(name, ending, tmp_
     people = pd.concat(parts, ignore_index=True)
     chances = library.predict_proba(people)[:, 1] if model.classes else library.predict(people)
     people = people.astype(dict.fromkeys(zoo.NUMBERS, float)).assign(theirs=chances)
-    decision = {"favourable": 1} if model.classes else {"target": [0, 0]}
+    decision = {"favourable": 1} if model.classes else {"target": [1, 1]}
     settings = {"model": path.name, "trust_pickle": True, "features": {}, "decision": decision}
     ours = solved(tmp_path, None, people, scores="theirs", **settings).outcomes
     assert ours["prediction"].to_numpy() == pytest.approx(chances, rel=1e-6, abs=1e-12)
@@ -193,7 +193,7 @@ def test_every_command_works_across_kinds_with_neither_pickle_nor_library(tmp_pa
         run = run_audit(audit, out=tmp_path / name, workers=1)
         outcomes, reasons = run.table("outcomes"), run.table("reasons").filter(split="distance")
         refused = outcomes.filter(outcomes["status"].is_in(["optimal", "infeasible"]))
-        means = dict(refused.group_by("sex").mean()["sex", "score"].iter_rows())
+        means = dict(refused["sex", "score"].group_by("sex").mean().iter_rows())
         gap = means[reasons["reference"][0]] - means[reasons["group"][0]]
         assert reasons["difference"].sum() == pytest.approx(gap, abs=1e-5)
         assert set(reasons["part"]) <= set(data)

@@ -17,7 +17,8 @@ def test_the_report_names_the_route_that_was_taken(tmp_path):
     ebm, data, settings = random_audit(4)
     data[:6].to_parquet(tmp_path / "data.parquet")
     audit = write_audit(tmp_path / "audit.toml", {"data": "data.parquet"} | settings)
-    assert "milp, at most" in run_audit(audit, out=tmp_path / "run", model=ebm).report.read_text()
+    run = run_audit(audit, out=tmp_path / "run", model=ebm, solver="milp")
+    assert "milp, at most" in run.report.read_text()
 
 
 def test_the_node_limit_bounds_the_programs_that_are_built(tmp_path, monkeypatch):
@@ -37,7 +38,7 @@ def test_the_node_limit_bounds_the_programs_that_are_built(tmp_path, monkeypatch
         return program(choices, *rest)
 
     monkeypatch.setattr(milp, "Program", measured)
-    solved = Solved(write_audit(tmp_path / "audit.toml", settings), tmp_path / "run")
+    solved = Solved(write_audit(tmp_path / "audit.toml", settings), tmp_path / "run", None, "milp")
     assert solved.outcomes["status"].item() == "undecided" and sum(sizes) < 6_000
 
 

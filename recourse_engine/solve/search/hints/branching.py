@@ -3,7 +3,7 @@
 import numpy as np
 
 from recourse_engine.solve.batch import Batch
-from recourse_engine.solve.jit import inlined, kernel, signed
+from recourse_engine.solve.jit import inlined, signed
 from recourse_engine.solve.links import Links
 from recourse_engine.solve.search.hints.leaves import doubt_trees
 from recourse_engine.solve.search.hints.linked import doubt_drivers, settle_followers
@@ -20,7 +20,7 @@ def part_staying_from_moving(scratch: Scratch, lever: int, stay_first: bool) -> 
     split.lever, split.by_cost, split.cheap_first = lever, False, stay_first
 
 
-@kernel
+@inlined
 def choose_split(
     tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, trees: Trees | None
 ) -> None:

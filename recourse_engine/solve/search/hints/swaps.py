@@ -5,7 +5,7 @@ from enum import IntEnum
 import numpy as np
 
 from recourse_engine.solve.batch import Batch
-from recourse_engine.solve.jit import inlined, kernel, signed
+from recourse_engine.solve.jit import inlined, signed
 from recourse_engine.solve.links import Links
 from recourse_engine.solve.search.hints.leaves import sum_trees_by_option
 from recourse_engine.solve.search.proof.acceptance import offer, trial_cost, trial_score
@@ -22,7 +22,7 @@ class Swap(IntEnum):
     finishes = 2  # wins it
 
 
-@kernel
+@inlined
 def improve(
     tables: Tables,
     goal: Goal,

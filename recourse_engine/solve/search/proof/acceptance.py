@@ -1,7 +1,7 @@
 """The one test that makes a combination of options the best plan."""
 
 from recourse_engine.solve.batch import Batch
-from recourse_engine.solve.jit import inlined, kernel, signed
+from recourse_engine.solve.jit import inlined, signed
 from recourse_engine.solve.links import Links
 from recourse_engine.solve.search.proof.drivers import is_code, value_at
 from recourse_engine.solve.search.proof.forks import add_trees
@@ -17,7 +17,7 @@ TIE = 1e-8
 """A plan must be cheaper than the best by this share to count as better."""
 
 
-@kernel
+@inlined
 def offer(
     tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, trees: Trees | None
 ) -> bool:
@@ -41,7 +41,7 @@ def offer(
     return True
 
 
-@kernel
+@inlined
 def take_plan(
     tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, row: int
 ) -> bool:
@@ -60,7 +60,7 @@ def take_plan(
     return allowed
 
 
-@kernel
+@inlined
 def model_score(tables: Tables, links: Links, scratch: Scratch, trees: Trees | None) -> float:
     """The score of the options in TRIAL, added in the model's own order, to the last bit."""
     for at in range(len(scratch.levers)):
@@ -78,7 +78,7 @@ def model_score(tables: Tables, links: Links, scratch: Scratch, trees: Trees | N
     return score
 
 
-@kernel
+@inlined
 def trial_score(tables: Tables, scratch: Scratch) -> float:
     """The score of the options in TRIAL, to within rounding, but for the open trees."""
     state, picks = scratch.state[0], scratch.picks[TRIAL]

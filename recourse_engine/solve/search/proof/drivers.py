@@ -37,7 +37,7 @@ def cell_of(links: Links, at: int, value: float) -> int:
     return 1 + count_up_to(links.numbers, cuts.start, cuts.stop, value)
 
 
-@kernel
+@inlined
 def value_at(links: Links, at: int, step: int) -> float:
     """As `Variables.value_at`."""
     link = links.variables[at]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from recourse_engine.solve.batch import Batch
-from recourse_engine.solve.jit import inlined, kernel, signed
+from recourse_engine.solve.jit import inlined, signed
 from recourse_engine.solve.links import Links
 from recourse_engine.solve.search.hints.branching import choose_split, part_staying_from_moving
 from recourse_engine.solve.search.hints.linked import settle_followers, slide_drivers
@@ -38,7 +38,7 @@ SLACK_SHRANK, SLACK_SHRANK_ON_TREES = 0.95, 0.75
 MOST_ROUNDS = 50
 
 
-@kernel
+@inlined
 def examine(
     tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, trees: Trees | None
 ) -> bool:
@@ -147,7 +147,7 @@ def _is_solved(
     return offer(tables, goal, links, batch, scratch, trees)
 
 
-@kernel
+@inlined
 def _bound(
     tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, trees: Trees | None
 ) -> bool:

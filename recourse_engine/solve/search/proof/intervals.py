@@ -20,7 +20,7 @@ LAST_BITS = 1e-15
 """C's logarithms and powers need not keep order in their last bit."""
 
 
-@kernel
+@inlined
 def load_person(links: Links, values: np.ndarray) -> None:
     """Works out every register for a person who changes nothing."""
     for at in range(len(links.code)):

@@ -7,7 +7,7 @@ gains and messages, whatever the messages are. The beliefs only steer them to wh
 
 import numpy as np
 
-from recourse_engine.solve.jit import inlined, kernel
+from recourse_engine.solve.jit import inlined
 from recourse_engine.solve.search.proof.node import live_zones, pair_score
 from recourse_engine.solve.search.scratch import Scratch
 from recourse_engine.solve.tables import Tables
@@ -15,7 +15,7 @@ from recourse_engine.solve.tables import Tables
 FEW_MOVES = 3
 
 
-@kernel
+@inlined
 def reset_messages(tables: Tables, scratch: Scratch) -> None:
     """A first guess for `pass_messages` to start from."""
     for index in range(scratch.state[0].open_pairs):
@@ -43,7 +43,7 @@ def _are_rivals(scratch: Scratch, pair: np.record) -> bool:
     return few and scratch.levers[pair.first].undecided and scratch.levers[pair.second].undecided
 
 
-@kernel
+@inlined
 def _bound_rivals(tables: Tables, scratch: Scratch) -> None:
     """With k changes left, a lever that moves has at most k - 1 rivals that move too.
 
@@ -108,7 +108,7 @@ def _rank_synergy(zone: np.record, share: float) -> None:
     zone.synergy = max(zone.synergy, share)
 
 
-@kernel
+@inlined
 def pass_messages(tables: Tables, scratch: Scratch) -> None:
     """One sweep over the pairs. It makes every message valid, then sets the gain bounds."""
     state = scratch.state[0]

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from recourse_engine.solve.jit import inlined, kernel, view
+from recourse_engine.solve.jit import inlined, view
 from recourse_engine.solve.search.scratch import Scratch
 from recourse_engine.solve.tables import Goal, Tables
 from recourse_engine.solve.variables import FOLLOWER
 
 
-@kernel
+@inlined
 def drop_unaffordable(goal: Goal, scratch: Scratch) -> bool:
     """Drops the options that break the cutoff or the cap. Returns whether any plan is left."""
     state = scratch.state[0]
@@ -42,7 +42,7 @@ def drop_unaffordable(goal: Goal, scratch: Scratch) -> bool:
     return True
 
 
-@kernel
+@inlined
 def fold_settled_levers(tables: Tables, scratch: Scratch) -> None:
     """Adds the pairs of each lever with one zone left to its partners, and lists the others."""
     state = scratch.state[0]
@@ -89,7 +89,7 @@ def _add_line(tables: Tables, scratch: Scratch, span: np.record, start: int, str
         option.gain += tables.numbers[start + option.zone * np.uint32(stride)]
 
 
-@kernel
+@inlined
 def list_zones(scratch: Scratch) -> None:
     """Lists the live zones of each lever that has partners, cheapest first, with their beliefs."""
     state = scratch.state[0]

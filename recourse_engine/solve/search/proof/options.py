@@ -4,7 +4,7 @@ import numpy as np
 
 from recourse_engine.model.feature import MISSING_CELL
 from recourse_engine.solve.batch import Batch
-from recourse_engine.solve.jit import entry, inlined, kernel, signed
+from recourse_engine.solve.jit import entry, inlined, signed
 from recourse_engine.solve.landings import DOWN, UP
 from recourse_engine.solve.links import Links
 from recourse_engine.solve.search.proof.drivers import list_blocks
@@ -26,7 +26,7 @@ def list_options(
     _list_root(tables, goal, links, batch, scratch, person)
 
 
-@kernel
+@inlined
 def build_root(
     tables: Tables,
     goal: Goal,
@@ -43,7 +43,7 @@ def build_root(
         take_witnesses(tables, goal, links, batch, scratch, trees)
 
 
-@kernel
+@inlined
 def _list_root(
     tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, person: int
 ) -> None:

@@ -13,7 +13,7 @@ farthest, whichever the price favours.
 
 import numpy as np
 
-from recourse_engine.solve.jit import inlined, kernel, signed
+from recourse_engine.solve.jit import inlined, signed
 from recourse_engine.solve.search.scratch import CHEAP, DEAR, RANKING, RELAXED, Scratch
 from recourse_engine.solve.tables import Goal
 from recourse_engine.solve.variables import FOLLOWER, PLAIN
@@ -23,7 +23,7 @@ MOST_PRICE = 1e3
 """Price times cutoff stays under this many score spans, which keeps rounding within bounds."""
 
 
-@kernel
+@inlined
 def find_price(goal: Goal, scratch: Scratch) -> bool:
     """Seeks the price with the tightest bound. Returns whether the node survives it.
 
@@ -148,7 +148,7 @@ def _apply_cap(scratch: Scratch) -> None:
             scratch.picks[RELAXED, at] = stay
 
 
-@kernel
+@inlined
 def drop_trailing(goal: Goal, scratch: Scratch) -> float:
     """Drops each option whose loss against its lever's best exceeds the bound's slack.
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from recourse_engine.solve.batch import Answers, Batch
-from recourse_engine.solve.jit import entry, inlined, kernel, signed
+from recourse_engine.solve.jit import entry, inlined, signed
 from recourse_engine.solve.links import Links
 from recourse_engine.solve.search.proof.acceptance import TIE
 from recourse_engine.solve.search.proof.examine import examine
@@ -154,7 +154,7 @@ def _explore(
     return bound
 
 
-@kernel
+@inlined
 def _split(scratch: Scratch, trees: Trees | None) -> bool:
     """Pushes one half of the node, and leaves the other in its place. False if out of memory."""
     state, split = scratch.state[0], scratch.split[0]
