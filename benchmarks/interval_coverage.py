@@ -15,7 +15,7 @@ from numpy.random import Generator
 
 from recourse_engine import open_run
 from recourse_engine.analysis import gaps
-from recourse_engine.analysis.comparison import compare_groups
+from recourse_engine.analysis.comparison import Population, compare_groups
 from recourse_engine.analysis.contrasts import contrast
 from recourse_engine.analysis.estimates import Z95, Values
 from recourse_engine.analysis.groups import Attribute, groupings
@@ -102,6 +102,13 @@ def coverage(population: Outcomes, size: int, trials: int, rng: Generator) -> di
     return {key: float(np.mean(hits)) for key, hits in sorted(held.items())}
 
 
+def tested(population: Population) -> dict[str, list[dict]]:
+    """The lines of each table of tests."""
+    splits = groupings(len(population.attributes), True)
+    compared = compare_groups(population, splits, {}, METRICS, SETTINGS)
+    return gaps.judged(compared.tests, METRICS, SETTINGS)
+
+
 def findings(population: Outcomes, size: int, rng: Generator, planted: float = 1.0) -> list[dict]:
     """Audits people who are split at random by two attributes, some of whose groups are small."""
     drawn = population.take(rng.integers(len(population.status), size=size))
@@ -110,8 +117,7 @@ def findings(population: Outcomes, size: int, rng: Generator, planted: float = 1
         for name, shares in (("first", [0.6, 0.4]), ("second", [0.6, 0.25, 0.1, 0.05]))
     ]
     drawn = dearer(drawn, np.where(attributes[0].values == 1, planted, 1.0))
-    compared = compare_groups(drawn, attributes, groupings(2, True), {}, METRICS, SETTINGS)
-    return [gap for gap in compared.gaps if gap["flagged"]]
+    return [gap for gap in tested(Population(drawn, attributes))["gaps"] if gap["flagged"]]
 
 
 def false_alarms(population: Outcomes, size: int, audits: int, rng: Generator) -> float:

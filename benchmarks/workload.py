@@ -59,7 +59,7 @@ class Workload:
             run = StoredRun(Path(scratch), manifest)
             _ = run.judge.formulas  # while the copies are there
             records = [read_partition(run, at) for at in manifest.partitions]
-        valid = [part.people.filter(part.about["problem"].is_null()) for part in records]
+        valid = [part.audited for part in records]
         return cls(run, json.loads(copies["model.json"]), pl.concat(valid))
 
     @cached_property

@@ -11,9 +11,9 @@ from recourse_engine.commands.explain import explain
 from recourse_engine.errors import InputError, suggestion
 from recourse_engine.run.job import Progress, open_job, run_direct
 from recourse_engine.run.request import make_request
-from recourse_engine.run.summarising import load_document
 from recourse_engine.store.row_tables import ROW_TABLES
 from recourse_engine.store.stored_run import StoredRun
+from recourse_engine.store.summary_files import load_document
 
 AnyPath = str | os.PathLike[str]
 

@@ -2,6 +2,7 @@
 
 import textwrap
 import time
+from dataclasses import replace
 
 from prefect.artifacts import (
     create_markdown_artifact,
@@ -12,16 +13,19 @@ from prefect.artifacts import (
 from prefect.events import emit_event
 
 from recourse_engine.commands.compare import compare
-from recourse_engine.report.findings import finding_sentence, overview
+from recourse_engine.report.conclusions import conclusion_sentences, stated_conclusions
+from recourse_engine.report.findings import shown_finding
+from recourse_engine.report.first_page import overview
+from recourse_engine.report.text import as_text
 from recourse_engine.run.job import STEPS, Progress
 from recourse_engine.run.publish import add_output
-from recourse_engine.run.summarising import load_disclosed
 from recourse_engine.store.folder import COMPARISON
+from recourse_engine.store.report_context import context_of
 from recourse_engine.store.stored_run import StoredRun
+from recourse_engine.store.summary_files import disclosed_of, load_summary
 
 FINDING_EVENT = "recourse-audit.finding"
 SECONDS_BETWEEN_UPDATES = 2
-EVENT_KEYS = ("attribute", "group", "reference", "metric")
 
 
 class ProgressArtifact(Progress):
@@ -41,14 +45,13 @@ class ProgressArtifact(Progress):
 
 
 def findings(run: StoredRun) -> None:
-    disclosed = load_disclosed(run)
-    lines = [
-        {key: gap[key] for key in EVENT_KEYS}
-        | {"sentence": finding_sentence(disclosed.summary, gap)}
-        for gap in disclosed.summary.findings
+    summary, context = load_summary(run), context_of(run)
+    shown, unpooled = (disclosed_of(run, each) for each in (summary, replace(summary, pooled=None)))
+    lines = [shown_finding(unpooled, gap, context.names) for gap in summary.findings]
+    text = [
+        *overview(shown.summary, context),
+        *conclusion_sentences(stated_conclusions(shown, context)),
     ]
-    lines += disclosed.veiled
-    text = overview(disclosed.summary, run.manifest.policy.margin)
     text += [f"Findings: {len(lines)}.", f"Run folder: {run.folder}", f"Run hash: {run.hash}"]
     _post_text("recourse-audit-summary", "\n".join(text))
     if lines:
@@ -62,7 +65,7 @@ def findings(run: StoredRun) -> None:
 
 
 def comparison(old: StoredRun, new: StoredRun) -> StoredRun:
-    text = compare(old, new)
+    text = as_text(compare(old, new))
     _post_text("recourse-audit-comparison", text)
     return add_output(new, COMPARISON, f"{text}\n".encode())
 

@@ -124,17 +124,16 @@ def init(
         The character that a CSV file puts before a quote inside a cell.
     """
     from recourse_engine.commands.draft import draft
+    from recourse_engine.store.folder import require_new, write_new
 
-    if out and out.exists():
-        raise InputError(f"{out} exists already. Choose another name.")
+    if out:
+        require_new(out)
     csv: dict[str, object] = {"decimal": decimal, "missing": missing, "percent": percent}
     csv |= {"separator": separator, "encoding": encoding, "escape": escape}
     given = {key: value for key, value in csv.items() if value is not None}
     text, warnings = draft(model, data, out.parent if out else None, trust_pickle, given)
     if out:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with out.open("x", encoding="utf-8") as file:
-            file.write(text)
+        write_new(out, text.encode())
         _tell(f"Wrote {out}.")
     else:
         sys.stdout.buffer.write(text.encode())
@@ -218,7 +217,7 @@ def verify(
 
 
 @app.command(sort_key=6)
-def compare(old: Path, new: Path, /) -> None:
+def compare(old: Path, new: Path, /, *, out: Path | None = None) -> None:
     """Show what changed between two runs.
 
     Parameters
@@ -227,11 +226,19 @@ def compare(old: Path, new: Path, /) -> None:
         The earlier run folder.
     new
         The later run folder.
+    out
+        A new file to write the comparison to, as a web page.
     """
     from recourse_engine.commands.compare import compare
+    from recourse_engine.report.pages import as_html
+    from recourse_engine.report.text import as_text
+    from recourse_engine.store.folder import write_new
     from recourse_engine.store.stored_run import StoredRun
 
-    print(compare(StoredRun.finished(old), StoredRun.finished(new)))
+    blocks = compare(StoredRun.finished(old), StoredRun.finished(new))
+    if out:
+        write_new(out, as_html("What changed between two audits", "", blocks))
+    print(as_text(blocks))
 
 
 @app.command(sort_key=7)
@@ -276,6 +283,56 @@ def schedule(
     request = make_request(audit, data, solver, None, workers)
     reports = out or Path("reports", audit.stem)
     serve(request, cron, timezone, reports, dask, lambda text: print(text, flush=True))
+
+
+@app.command(sort_key=8)
+def export(run: Path, file: Path, /) -> None:
+    """Write each refused person's reasons and cheapest plan.
+
+    Parameters
+    ----------
+    run
+        The run folder.
+    file
+        A new file that ends in .csv, .parquet or .xlsx. It will hold personal data.
+    """
+    from recourse_engine.commands.export import export
+    from recourse_engine.store.stored_run import StoredRun
+
+    _tell(f"Wrote {export(StoredRun.finished(run), file):,} refused people to {file}.")
+
+
+@app.command(sort_key=9)
+def alternatives(
+    run: Path,
+    /,
+    *,
+    out: Path,
+    model: list[Path] | None = None,
+    edits: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 50,
+    workers: Annotated[int | None, Parameter(validator=validators.Number(gte=1))] = None,
+) -> None:
+    """Look for a fairer model, on the same people and at the same approval rate.
+
+    Parameters
+    ----------
+    run
+        The run folder. Its audit must name population.outcome.
+    out
+        A new folder for the page, the tables and the models.
+    model
+        Another model of yours. Repeat it for each.
+    edits
+        The most edited versions of the run's own model to try.
+    workers
+        Worker processes. Default: one for each core.
+    """
+    from recourse_engine.commands.alternatives import PAGE, alternatives
+    from recourse_engine.report.words import printable
+    from recourse_engine.store.stored_run import StoredRun
+
+    result = alternatives(StoredRun.finished(run), out, model or [], edits, workers)
+    print(printable(f"{result}\nReport: {out / PAGE}"))
 
 
 def _tell(message: str) -> None:

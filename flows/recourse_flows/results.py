@@ -4,46 +4,43 @@ import sys
 from typing import TYPE_CHECKING
 
 from recourse_engine.report import words
+from recourse_engine.report.caveats import blank_records, left_out, overrides
 from recourse_engine.report.checks import doubts, firmness
-from recourse_engine.report.findings import finding_sentence, findings_by_group, left_out, overview
-from recourse_engine.run.publish import context_of
-from recourse_engine.run.summarising import load_disclosed, run_warnings
+from recourse_engine.report.conclusions import conclusion_sentences, stated_conclusions
+from recourse_engine.report.first_page import overview
+from recourse_engine.store.report_context import context_of
 from recourse_engine.store.stored_run import StoredRun
+from recourse_engine.store.summary_files import load_disclosed
 
 if TYPE_CHECKING:
     from recourse_engine.commands.verification import Verification
 
-FINDINGS_SHOWN = 3
 HIDDEN_GROUPS = (
-    "Warning: The reports hide a very small group, and with it the figures of others from which "
-    "its count would follow. To show more, merge small groups in the data, or lower "
+    "The reports hide a very small group, and with it the figures of others from which "
+    "its count would follow. To show more, merge small groups with groups.merge, or lower "
     "report.hide_below."
 )
 
 
 def show_result(run: StoredRun) -> int:
     """Returns the number of findings. A terminal is often a log, so small counts stay hidden."""
-    disclosed = load_disclosed(run)
+    disclosed, context = load_disclosed(run), context_of(run)
     summary = disclosed.summary
-    for warning in run_warnings(run, summary)[len(run.manifest.warnings) :]:
-        print(words.printable(f"Warning: {warning}"), file=sys.stderr)
-    context = context_of(run, summary)
-    for warning in (*left_out(summary), *doubts(summary, context)):
-        print(words.printable(f"Warning: {warning}"), file=sys.stderr)
+    warnings = [*summary.warnings[len(run.manifest.warnings) :], *left_out(summary, context)]
+    warnings += [*blank_records(summary), *doubts(summary, context)]
     if any(disclosed.hidden_groups.get(spec.name) for spec in run.manifest.attributes):
-        print(HIDDEN_GROUPS, file=sys.stderr)
-    count = len(disclosed.all_findings)
-    lines = [*overview(summary, run.manifest.policy.margin), *firmness(summary, context)]
+        warnings.append(HIDDEN_GROUPS)
+    for warning in warnings:
+        print(words.printable(f"Warning: {warning}"), file=sys.stderr)
+    lines = [*overview(summary, context), *firmness(summary, context), *overrides(summary)]
     if summary.attributes:
-        leading = [
-            finding_sentence(summary, gaps[0]) for gaps in findings_by_group(summary).values()
-        ]
-        leading += dict.fromkeys(line["sentence"] for line in disclosed.veiled)
-        lines.append(f"{words.counted(count, 'finding')}{', such as:' if leading else '.'}")
-        lines += [f"  - {sentence}" for sentence in leading[:FINDINGS_SHOWN]]
+        sentences = list(conclusion_sentences(stated_conclusions(disclosed, context)))
+        count = words.counted(disclosed.finding_count, "finding")
+        lines.append(f"{count}, which come to this:" if sentences else f"{count}.")
+        lines += [f"  - {sentence}" for sentence in sentences]
     where = f"Report: {run.folder / 'report.html'}", hash_line(run)
     print(words.printable("\n".join([*lines, *where])))
-    return count
+    return disclosed.finding_count
 
 
 def hash_line(run: StoredRun) -> str:

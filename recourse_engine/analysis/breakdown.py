@@ -9,10 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from recourse_engine.analysis.attribution import Attribution
-from recourse_engine.analysis.comparison import Line, keyed
 from recourse_engine.analysis.contrasts import contrast
 from recourse_engine.analysis.estimates import Z95, Mean
-from recourse_engine.analysis.groups import Attribute, Group, Grouping, all_members
+from recourse_engine.analysis.groups import Attribute, Group, Grouping, Line, all_members, keyed
 from recourse_engine.analysis.outcomes import counted_as
 from recourse_engine.analysis.tally import Sums, Tally, add, tally, with_interval
 from recourse_engine.model.additive import Model
@@ -34,6 +33,32 @@ class RefusedPeople(NamedTuple):
     people: np.ndarray
     new: np.ndarray  # NaN where nothing changes
     costs: np.ndarray
+    weight: np.ndarray | None
+
+    def take(self, people: np.ndarray | slice) -> "RefusedPeople":
+        status, attributes, *arrays = self
+        taken = (None if array is None else array[people] for array in arrays)
+        return RefusedPeople._make([status[people], [a.take(people) for a in attributes], *taken])
+
+    def tally(self, chosen: np.ndarray, splits: Sequence[Grouping], values: np.ndarray) -> Tally:
+        weight = None if self.weight is None else self.weight[chosen]
+        return tally([a.take(chosen) for a in self.attributes], splits, values, weight)
+
+
+@dataclass
+class BreakdownSums:
+    plans: Tally = field(default_factory=dict)
+    movers: Tally = field(default_factory=dict)
+    """Without sampling weights, which would hide that a count is small."""
+    distances: Tally = field(default_factory=dict)
+    standings: Tally = field(default_factory=dict)
+    obstacles: Tally = field(default_factory=dict)
+    destinations: Counter[tuple[Group, int, int]] = field(default_factory=Counter)
+
+    def merge(self, other: "BreakdownSums") -> None:
+        for name in ("plans", "movers", "distances", "standings", "obstacles"):
+            add(getattr(self, name), getattr(other, name))
+        self.destinations.update(other.destinations)
 
 
 @dataclass
@@ -42,27 +67,33 @@ class Breakdown:
     policy: Policy
     splits: Sequence[Grouping]
     attribution: Attribution
-    plans: Tally = field(default_factory=dict)
-    distances: Tally = field(default_factory=dict)
-    obstacles: Tally = field(default_factory=dict)
-    destinations: Counter[tuple[Group, int, int]] = field(default_factory=Counter)
+    sums: BreakdownSums = field(default_factory=BreakdownSums)
+
+    def _distances(self, people: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The parts of the scores, the side that approval is on, and the powers of the distance."""
+        scores, bases = self.attribution.scores(people), self.model.bases(people)
+        side, edges = self.judge.edges(people, sum(scores.T, bases))
+        parts = np.column_stack([scores * -side[:, None], side * (edges - bases)])
+        return scores, side, np.stack([parts, parts**2], -1)
+
+    def count_standings(
+        self, people: np.ndarray, attributes: list[Attribute], weight: np.ndarray | None
+    ) -> None:
+        """Of the approved too, whose distance from approval is below 0."""
+        add(self.sums.standings, tally(attributes, self.splits, self._distances(people)[2], weight))
 
     def count(self, refused: RefusedPeople) -> None:
-        scores, bases = self.attribution.scores(refused.people), self.model.bases(refused.people)
-        side, edges = self.judge.edges(refused.people, sum(scores.T, bases))
-        parts = np.column_stack([scores * -side[:, None], side * (edges - bases)])
-        add(self.distances, tally(refused.attributes, self.splits, np.stack([parts, parts**2], -1)))
+        (scores, side, powers), splits = self._distances(refused.people), self.splits
+        add(self.sums.distances, refused.tally(np.ones(len(scores), bool), splits, powers))
         found, stuck = (counted_as(name, refused.status) for name in ("plan_found", "no_recourse"))
+        add(self.sums.plans, refused.tally(found, splits, self._plan_values(refused, found)))
         with_plan = [attribute.take(found) for attribute in refused.attributes]
-        add(self.plans, tally(with_plan, self.splits, self._plan_values(refused, found)))
+        add(self.sums.movers, tally(with_plan, splits, ~np.isnan(refused.new[found]) * 1.0))
         self._count_destinations(with_plan, refused.new[found])
         effects = self.attribution.pulls(scores[stuck], self.fixed) * side[stuck, None]
         is_worst = (effects < 0) & (effects == effects.min(axis=1, keepdims=True, initial=0))
-        without = [attribute.take(stuck) for attribute in refused.attributes]
-        add(
-            self.obstacles,
-            tally(without, self.splits, np.stack([effects, effects**2, is_worst], -1)),
-        )
+        values = np.stack([effects, effects**2, is_worst], -1)
+        add(self.sums.obstacles, refused.tally(stuck, splits, values))
 
     @property
     def model(self) -> Model:
@@ -85,7 +116,9 @@ class Breakdown:
         move = np.zeros(new.shape)
         for at, rule in enumerate(self.policy.rules):
             old = refused.people[found, self.model.index[rule.feature]]
-            move[:, at] = np.nan_to_num(self._along(rule, new[:, at]) - self._along(rule, old))
+            move[:, at] = np.nan_to_num(
+                along(self.model, rule, new[:, at]) - along(self.model, rule, old)
+            )
         total, size = cost.sum(axis=1, keepdims=True), np.abs(move)
         values = [
             ~np.isnan(new),
@@ -96,33 +129,26 @@ class Breakdown:
         ]
         return np.stack([*values, *_powers(size), *_powers(cost)], axis=-1)
 
-    def _along(self, rule: NumberRule | LevelRule, values: np.ndarray) -> np.ndarray:
-        """Plain amounts, or places in the order of levels; NaN where there is no order."""
-        if isinstance(rule, NumberRule):
-            return rule.grid.amount(values)
-        order, levels = rule.order or (), self.model.feature(rule.feature).levels or ()
-        places = [order.index(level) if level in order else np.nan for level in levels]
-        return np.array([*places, np.nan])[np.nan_to_num(values, nan=len(levels)).astype(int)]
-
     def _count_destinations(self, attributes: list[Attribute], new: np.ndarray) -> None:
         level_rules = [at for at, rule in enumerate(self.policy.rules) if rule.kind == "level"]
         for members in all_members(attributes, self.splits, len(new)) if level_rules else ():
             for at in level_rules:
                 levels = np.nan_to_num(new[members.people, at], nan=-1).astype(int) + 1
                 for level, weight in enumerate(np.bincount(levels, members.weights)[1:].tolist()):
-                    self.destinations[members.group, at, level] += weight
+                    self.sums.destinations[members.group, at, level] += weight
 
     def feature_lines(self, groups: Iterable[Group]) -> Iterator[Line]:
-        for group in (group for group in groups if group in self.plans):
-            sums = self.plans[group]
+        for group in (group for group in groups if group in self.sums.plans):
+            sums = self.sums.plans[group]
             for at, rule in enumerate(self.policy.rules):
                 line = keyed(group, feature=rule.feature, people=round(sums.people))
                 line |= _feature_figures(sums, at, rule.kind == "number" or rule.order is not None)
+                line["movers"] = self.sums.movers[group].values[at]
                 yield line | {"usual_level": self._usual_level(group, at)}
 
     def _usual_level(self, group: Group, at: int) -> str | None:
         levels = self.model.feature(self.policy.rules[at].feature).levels or ()
-        counts = [self.destinations[group, at, level] for level in range(len(levels))]
+        counts = [self.sums.destinations[group, at, level] for level in range(len(levels))]
         return levels[int(np.argmax(counts))] if any(counts) else None
 
     def reason_lines(
@@ -131,8 +157,9 @@ class Breakdown:
         """Each split's parts add up to the gap: in mean cost, or in mean distance from approval."""
         names = [*self.attribution.parts, *self.last_part]
         splits = (
-            ("cost", self.plans, self.policy.features, COST, 0.0),
-            ("distance", self.distances, names, slice(2), -math.inf),
+            ("cost", self.sums.plans, self.policy.features, COST, 0.0),
+            ("distance", self.sums.distances, names, slice(2), -math.inf),
+            ("standing", self.sums.standings, names, slice(2), -math.inf),
         )
         for group in groups:
             reference = Group(group.attribute, references.get(group.attribute, group.label))
@@ -148,8 +175,8 @@ class Breakdown:
                     yield line | {"difference": difference, "low": low, "high": high}
 
     def obstacle_lines(self, groups: Iterable[Group]) -> Iterator[Line]:
-        for group in (group for group in groups if group in self.obstacles):
-            sums = self.obstacles[group]
+        for group in (group for group in groups if group in self.sums.obstacles):
+            sums = self.sums.obstacles[group]
             for feature, values in zip(self.fixed, sums.values, strict=True):
                 effect = sums.mean(values[:2], -math.inf)
                 low, high = effect.bounds(Z95)
@@ -159,6 +186,15 @@ class Breakdown:
                     | {"low": low, "high": high}
                     | with_interval("worst", sums.share(values[2]))
                 )
+
+
+def along(model: Model, rule: NumberRule | LevelRule, values: np.ndarray) -> np.ndarray:
+    """Plain amounts, or places in the order of levels; NaN where there is no order."""
+    if isinstance(rule, NumberRule):
+        return rule.grid.amount(values)
+    order, levels = rule.order or (), model.feature(rule.feature).levels or ()
+    places = [order.index(level) if level in order else np.nan for level in levels]
+    return np.array([*places, np.nan])[np.nan_to_num(values, nan=len(levels)).astype(int)]
 
 
 def _powers(values: np.ndarray) -> list[np.ndarray]:
@@ -172,7 +208,7 @@ def _feature_figures(sums: Sums, at: int, has_direction: bool) -> Line:
     figures |= with_interval("cost", sums.mean(totals[COST])) | _cost_share(sums, at)
     if has_direction:
         movers = totals[INCREASED] + totals[DECREASED]
-        move = Mean.of_sums(totals[MOVE], movers, movers * sums.squared_weights / sums.people)
+        move = Mean.of_sums(totals[MOVE], movers, movers * sums.squared_weights / sums.total)
         figures |= with_interval("increased", sums.share(totals[INCREASED]))
         figures |= with_interval("decreased", sums.share(totals[DECREASED]))
         figures |= with_interval("move", move)
@@ -188,6 +224,6 @@ def _cost_share(sums: Sums, at: int) -> Line:
     residuals = (
         totals[COST][1] - 2 * share * totals[COST_BY_TOTAL] + share**2 * totals[TOTAL_SQUARED]
     )
-    room = Z95 * math.sqrt(max(residuals, 0.0) * sums.squared_weights / sums.people) / total
+    room = Z95 * math.sqrt(max(residuals, 0.0) * sums.squared_weights / sums.total) / total
     ends = {"cost_share_low": max(share - room, 0.0), "cost_share_high": min(share + room, 1.0)}
     return {"cost_share": share, **ends}

@@ -1,15 +1,16 @@
 """How many of each group fail a check of their row, their plan or their proof."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
 import numpy as np
 
-from recourse_engine.analysis.comparison import Line, keyed
-from recourse_engine.analysis.estimates import Z95, Share
-from recourse_engine.analysis.groups import Attribute, all_members, groupings
-from recourse_engine.analysis.outcomes import counted_as
+from recourse_engine.analysis.estimates import Z95
+from recourse_engine.analysis.groups import Attribute, Group, Line, groupings, keyed
+from recourse_engine.analysis.outcomes import Outcomes, counted_as
+from recourse_engine.analysis.tally import Sums, Tally, add, tally
 
 
 class Check(StrEnum):
@@ -22,43 +23,78 @@ class Check(StrEnum):
     fails_overshoot = "fails_overshoot"
     fails_other_model = "fails_other_model"
     cap_alone = "cap_alone"
+    blank_record = "blank_record"
+    reasons_fixed = "reasons_fixed"
+    plan_misses_reasons = "plan_misses_reasons"
 
     @property
     def among(self) -> str:
         if self in (Check.unreadable, Check.too_large):
             return "people"
-        return "no_recourse" if self == Check.cap_alone else "plan_found"
+        if self in (Check.cap_alone, Check.blank_record):
+            return "no_recourse"
+        return "refused" if self == Check.reasons_fixed else "plan_found"
 
 
 IMPLAUSIBLE = (Check.out_of_range, Check.breaks_order, Check.breaks_one_hot, Check.against_trend)
+NOBODY = Sums(0.0, 0.0, 0.0, np.zeros(1))
+
+
+Question = tuple[Check, str | None]
+"""A check and its subject, such as a feature or a model. None stands for any."""
 
 
 class Failures(NamedTuple):
-    check: Check
-    subject: str | None
-    """Such as a feature or a model. None stands for any."""
+    """Places among some people."""
+
     rows: np.ndarray
     unproven: np.ndarray
 
 
-def check_lines(
-    failures: Sequence[Failures], status: np.ndarray, attributes: Sequence[Attribute]
-) -> Iterator[Line]:
-    """The interval reaches as far as the unproven rows could take it."""
-    groups = list(all_members(attributes, groupings(len(attributes), False), len(status)))
-    for check, subject, rows, unproven in failures:
-        marks = np.zeros(len(status), np.uint8)
-        marks[counted_as(check.among, status)], marks[unproven], marks[rows] = 1, 2, 3
-        for members in groups[:1] if subject and check in IMPLAUSIBLE else groups:
-            of_group, weights = marks[members.people], members.weights
-            _, passed, unknown, failed = np.bincount(of_group, weights, minlength=4).tolist()
-            if people := passed + unknown + failed:
-                squares = people if weights is None else float(np.sum(weights[of_group > 0] ** 2))
-                least, most = (Share.of(x, people, squares) for x in (failed, failed + unknown))
-                line = keyed(members.group, check=check.value, subject=subject, value=least.value)
-                line |= {
-                    "people": round(people),
-                    "failed": round(failed),
-                    "unproven": round(unknown),
+@dataclass
+class CheckSums:
+    """Adds up block by block."""
+
+    among: dict[str, Tally] = field(default_factory=dict)
+    failed: dict[Question, Tally] = field(default_factory=dict)
+    unproven: dict[Question, Tally] = field(default_factory=dict)
+
+    def count(
+        self, failures: Mapping[Question, Failures], outcomes: Outcomes, attributes: list[Attribute]
+    ) -> None:
+        def counted(rows: np.ndarray) -> Tally:
+            taken, weight = [a.take(rows) for a in attributes], outcomes.take(rows).weight
+            return tally(taken, groupings(len(taken), False), np.zeros((len(rows), 1)), weight)
+
+        for name in dict.fromkeys(check.among for check in Check):
+            rows = np.flatnonzero(counted_as(name, outcomes.status))
+            add(self.among.setdefault(name, {}), counted(rows))
+        for question, (rows, unproven) in failures.items():
+            add(self.failed.setdefault(question, {}), counted(np.unique(rows)))
+            add(self.unproven.setdefault(question, {}), counted(np.setdiff1d(unproven, rows)))
+
+    def merge(self, other: "CheckSums") -> None:
+        for name, sums in vars(self).items():
+            for key, more in getattr(other, name).items():
+                add(sums.setdefault(key, {}), more)
+
+    def lines(self, questions: Iterable[Question], groups: Sequence[Group]) -> Iterator[Line]:
+        """The interval reaches as far as the unproven rows could take it."""
+        for question in questions:
+            check, subject = question
+            among = self.among.get(check.among, {})
+            for group in groups[:1] if subject and check in IMPLAUSIBLE else groups:
+                if group not in among:
+                    continue
+                failed, unknown = (
+                    sums.get(question, {}).get(group, NOBODY)
+                    for sums in (self.failed, self.unproven)
+                )
+                least, most = (among[group].share(failed.total + x) for x in (0, unknown.total))
+                yield keyed(group, check=check.value, subject=subject, value=least.value) | {
+                    "people": round(among[group].people),
+                    "failed": round(failed.people),
+                    "unproven": round(unknown.people),
+                    "low": least.bounds(Z95)[0],
+                    "high": most.bounds(Z95)[1],
                 }
-                yield line | {"low": least.bounds(Z95)[0], "high": most.bounds(Z95)[1]}

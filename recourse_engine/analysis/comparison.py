@@ -1,77 +1,106 @@
 """Every metric for every group, and every gap against the reference groups."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from recourse_engine.analysis import gaps
-from recourse_engine.analysis.contrasts import holm
+from recourse_engine.analysis.calibrated import calibrated_readings
 from recourse_engine.analysis.estimates import Z95
-from recourse_engine.analysis.groups import Attribute, Group, Grouping, Members, members
+from recourse_engine.analysis.groups import (
+    Attribute,
+    Group,
+    Grouping,
+    Line,
+    Members,
+    keyed,
+    members,
+)
+from recourse_engine.analysis.like_for_like import Segments, like_for_like
 from recourse_engine.analysis.metrics import Metric, within_budget
-from recourse_engine.analysis.outcomes import COUNTS, Outcomes, Sample, counted_as
+from recourse_engine.analysis.outcomes import COUNTS, OVERRIDES, Outcomes, Sample, counted_as
 from recourse_engine.analysis.settings import StatisticsSettings
+from recourse_engine.solve.status import Status
 
 CURVE_POINTS = 101
-Line = dict[str, Any]
 
 
-class Compared(NamedTuple):
-    group: Group
-    reference: str
-    metric: Metric
-    gap: gaps.Gap
-    people: tuple[float, float]
+class Population(NamedTuple):
+    outcomes: Outcomes
+    attributes: Sequence[Attribute]
+    segments: Segments | None = None
 
 
 @dataclass
 class Comparison:
+    """Of some splits. Those of others are added to it, before any test gets its verdict."""
+
     groups: list[Line] = field(default_factory=list)
     curves: list[Line] = field(default_factory=list)
-    gaps: list[Line] = field(default_factory=list)
+    segments: list[Line] = field(default_factory=list)
+    tests: list[gaps.Test] = field(default_factory=list)
     splits: list[Line] = field(default_factory=list)
     """For each attribute and intersection: its parts, its groups' levels and its reference."""
 
-
-def keyed(group: Group, **columns: Any) -> Line:
-    return {"attribute": group.attribute, "group": group.label, **columns}
+    def merge(self, other: "Comparison") -> None:
+        for name, lines in vars(self).items():
+            lines += getattr(other, name)
 
 
 def compare_groups(
-    outcomes: Outcomes,
-    attributes: Sequence[Attribute],
+    population: Population,
     splits: Sequence[Grouping],
     references: Mapping[str, str],
     metrics: list[Metric],
     settings: StatisticsSettings,
 ) -> Comparison:
-    result, budgets = Comparison(), _curve_budgets(outcomes)
-    compared: list[Compared] = []
+    outcomes, attributes, segments = population
+    result, budgets, counts = Comparison(), _curve_budgets(outcomes), _counts(outcomes)
     for split in splits:
-        groups = list(members(attributes, split, len(outcomes.status)))
-        readings = {}
+        groups, readings = list(members(attributes, split, len(outcomes.status))), {}
         for membership in groups:
-            sample = Sample(outcomes, membership.people, membership.weights)
-            readings[membership.group] = gaps.read(metrics, sample)
-            result.groups += _group_lines(membership.group, sample, readings[membership.group])
-            result.curves += _curve_lines(membership.group, sample, budgets, settings)
-        if split and groups:
-            parts = [attributes[at] for at in split]
-            reference = _reference(groups, parts, references).group
-            compared += _compared(readings, reference, metrics, settings)
-            result.splits.append(_split_line(groups, parts, reference))
-    result.gaps = _gap_lines(compared, settings)
+            group, sample = (
+                membership.group,
+                Sample(outcomes, membership.people, membership.weights),
+            )
+            if len(split) > 1 and sample.count("people") == sample.count("excluded"):
+                continue
+            readings[group] = gaps.read(metrics, sample)
+            result.groups += _group_lines(group, sample, counts, readings[group])
+            result.curves += _curve_lines(group, sample, budgets, settings)
+        groups = [each for each in groups if each.group in readings]
+        if not split or not groups:
+            continue
+        parts = [attributes[at] for at in split]
+        reference = _reference(groups, parts, references, outcomes)
+        result.splits.append(_split_line(groups, parts, reference.group))
+        result.tests += gaps.tests_of("gaps", readings, reference.group, metrics, settings)
+        if settings.calibrated and len(parts) == 1 and parts[0].is_estimated:
+            estimated = calibrated_readings(outcomes, parts[0])
+            result.tests += gaps.tests_of(
+                "calibrated", estimated, reference.group, metrics, settings
+            )
+        for each in (g for g in groups if segments and len(parts) == 1 and g is not reference):
+            assert segments
+            tests, lines = like_for_like(outcomes, segments, each, reference, metrics, settings)
+            result.tests += tests
+            result.segments += lines
     return result
 
 
-def _group_lines(group: Group, sample: Sample, readings: dict[str, gaps.Reading]) -> Iterator[Line]:
-    for name in COUNTS:
-        yield keyed(
-            group, metric=name, people=round(sample.count("people")), value=sample.count(name)
-        )
+def _counts(outcomes: Outcomes) -> list[str]:
+    excluded = ["excluded"] * bool(counted_as("excluded", outcomes.status).any())
+    return [*COUNTS, *excluded, *(OVERRIDES if outcomes.recorded is not None else ())]
+
+
+def _group_lines(
+    group: Group, sample: Sample, counts: list[str], readings: dict[str, gaps.Reading]
+) -> Iterator[Line]:
+    people = round(sample.count("people"))
+    for name in counts:
+        yield keyed(group, metric=name, people=people, value=sample.count(name))
     for name, reading in readings.items():
         if line := gaps.described(reading):
             yield keyed(group, metric=name, **line)
@@ -99,7 +128,9 @@ def _curve_lines(
         yield keyed(group, budget=budget, people=round(known.people), value=known.value, **ends)
 
 
-def _reference(groups: list[Members], parts: list[Attribute], chosen: Mapping[str, str]) -> Members:
+def _reference(
+    groups: list[Members], parts: list[Attribute], chosen: Mapping[str, str], outcomes: Outcomes
+) -> Members:
     """The largest group among those that have the chosen levels, and no missing value."""
 
     def rank(candidate: Members) -> tuple[int, int, float]:
@@ -107,10 +138,17 @@ def _reference(groups: list[Members], parts: list[Attribute], chosen: Mapping[st
         return (
             sum(chosen.get(attribute.name) == level for attribute, level in levels),
             sum(level != attribute.labels[-1] for attribute, level in levels),
-            len(candidate.people) if candidate.weights is None else float(candidate.weights.sum()),
+            _size(candidate, outcomes),
         )
 
     return max(groups, key=rank)
+
+
+def _size(group: Members, outcomes: Outcomes) -> float:
+    """The people that its rows stand for, but for those who are excluded."""
+    sizes = (outcomes.status[group.people] != Status.excluded) * 1.0
+    sizes *= 1.0 if outcomes.weight is None else outcomes.weight[group.people]
+    return float(sizes.sum() if group.weights is None else sizes @ group.weights)
 
 
 def _split_line(groups: list[Members], parts: list[Attribute], reference: Group) -> Line:
@@ -121,31 +159,3 @@ def _split_line(groups: list[Members], parts: list[Attribute], reference: Group)
         "reference": reference.label,
         "groups": {each.group.label: list(each.levels) for each in groups},
     }
-
-
-def _compared(
-    readings: dict[Group, dict[str, gaps.Reading]],
-    reference: Group,
-    metrics: list[Metric],
-    settings: StatisticsSettings,
-) -> Iterator[Compared]:
-    for group in (group for group in readings if group != reference):
-        for metric in metrics:
-            reading, other = readings[group][metric.name], readings[reference][metric.name]
-            if gap := gaps.compare(reading, other, settings):
-                people = (reading.known.people, other.known.people)
-                yield Compared(group, reference.label, metric, gap, people)
-
-
-def _gap_lines(compared: list[Compared], settings: StatisticsSettings) -> list[Line]:
-    p_values = np.array([one.gap.p_value for one in compared])
-    adjusted, tested = np.full(len(compared), math.nan), ~np.isnan(p_values)
-    adjusted[tested] = holm(p_values[tested])
-    lines = []
-    for one, p_value in zip(compared, adjusted.tolist(), strict=True):
-        verdict = gaps.verdict(one.gap, one.metric, p_value, settings)
-        line = keyed(one.group, reference=one.reference, metric=one.metric.name, verdict=verdict)
-        line |= {"people": round(one.people[0]), "reference_people": round(one.people[1])}
-        line |= {"p_value": p_value, "p_unadjusted": one.gap.p_value}
-        lines.append(line | one.gap.shown._asdict() | {"flagged": verdict == "flagged"})
-    return lines

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, special, stats
 
-from recourse_engine.analysis.estimates import Z95, Bounds, Estimate, Mean, Share, Values
+from recourse_engine.analysis.estimates import Z95, Bounds, Estimate, Mean, Normal, Share, Values
 
 LARGEST_BUDGET = 1e300
 LARGEST_Z = 12.0
@@ -20,6 +20,13 @@ class Contrast(NamedTuple):
     ratio: float = math.nan
     ratio_low: float = math.nan
     ratio_high: float = math.nan
+    complement_ratio: float = math.nan
+    """For shares: that of those who lack the thing, such as 5.1% against 3.2% with no recourse."""
+    complement_ratio_low: float = math.nan
+    complement_ratio_high: float = math.nan
+
+    def ratios(self, kind: str) -> tuple[float, float, float]:
+        return getattr(self, kind), getattr(self, f"{kind}_low"), getattr(self, f"{kind}_high")
 
 
 def contrast(first: Estimate | Values, second: Estimate | Values) -> Contrast:
@@ -30,8 +37,24 @@ def contrast(first: Estimate | Values, second: Estimate | Values) -> Contrast:
         # apart in this direction.
         room = float(special.kolmogi(0.05)) / math.sqrt(_joint_size(first, second))
         return Contrast(distance, max(distance - room, -1.0), min(distance + room, 1.0))
+    if isinstance(first, Normal) and isinstance(second, Normal):
+        gap, lacks = first.minus(second), (first.complement(), second.complement())
+        return Contrast(
+            gap.value, *gap.bounds(Z95), *_paired_ratio(first, second), *_paired_ratio(*lacks)
+        )
     a, b, of_a, of_b = first.value, second.value, first.bounds(Z95), second.bounds(Z95)
-    return Contrast(a - b, *_difference_bounds(a, of_a, b, of_b), *_ratio(a, of_a, b, of_b))
+    found = (a - b, *_difference_bounds(a, of_a, b, of_b), *_ratio(a, of_a, b, of_b))
+    if not isinstance(first, Share):
+        return Contrast(*found)
+    lacks_a, lacks_b = (1 - of_a[1], 1 - of_a[0]), (1 - of_b[1], 1 - of_b[0])
+    return Contrast(*found, *_ratio(1 - a, lacks_a, 1 - b, lacks_b))
+
+
+def _paired_ratio(first: Normal, second: Normal) -> tuple[float, float, float]:
+    gap = first.log().minus(second.log())
+    with np.errstate(over="ignore"):
+        ratio, low, high = np.exp([gap.value, *gap.bounds(Z95)]).tolist()
+    return ratio, low, high
 
 
 def p_value(first: Estimate | Values, second: Estimate | Values) -> float:
@@ -44,6 +67,10 @@ def p_value(first: Estimate | Values, second: Estimate | Values) -> float:
         assert isinstance(first, Values) and isinstance(second, Values)
         scaled = abs(_curve_distance(first, second)) * math.sqrt(_joint_size(first, second))
         return max(float(special.kolmogorov(scaled)), 2 * float(special.ndtr(-LARGEST_Z)))
+    if isinstance(first, Normal) and isinstance(second, Normal):
+        gap = first.minus(second)
+        z = min(abs(gap.value) / gap.error, LARGEST_Z) if gap.error > 0 else 0.0
+        return 2 * float(special.ndtr(-z))
     found = _interval_p_value(first, second)
     if isinstance(first, Share) and isinstance(second, Share):
         return max(found, _fisher_p_value(first, second))
@@ -133,8 +160,8 @@ def _curve_distance(first: Values, second: Values) -> float:
 
     def lead(ahead: Values, behind: Values, budgets: np.ndarray) -> np.ndarray:
         """The curve that is behind gets the benefit of any rounding."""
-        shares = behind.weight_up_to(budgets * slack) / behind.people
-        return np.maximum(ahead.weight_up_to(budgets) / ahead.people - shares, 0)
+        shares = behind.weight_up_to(budgets * slack) / behind.total
+        return np.maximum(ahead.weight_up_to(budgets) / ahead.total - shares, 0)
 
     for budgets in (steps, np.nextafter(steps / slack, -np.inf) * (1 - first.tolerance * 1e-6)):
         gaps = lead(first, second, budgets) - lead(second, first, budgets)

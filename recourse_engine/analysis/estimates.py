@@ -1,11 +1,12 @@
 """Estimates that know their own uncertainty. docs/statistics.md gives each method's coverage.
 
 `bounds(z)` is the interval that corresponds to z standard normal deviations: 1.96 for 95%.
-With weights, `size` is Kish's effective number of people.
+`size` is the effective number of people: Kish's, or under sampling weights the number that gives
+the sandwich variance, since such weights often go with the outcome.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -85,46 +86,67 @@ class Mean:
 
 @dataclass(frozen=True, eq=False)
 class Values:
-    """People's values in ascending order, with their weights if membership is estimated."""
+    """People's values in ascending order, with their weights if they have any."""
 
     ascending: np.ndarray
     weights: np.ndarray | None = None
     tolerance: float = 0.0
     """As a curve, it counts a value that exceeds a budget by this share as within it."""
 
+    heads: float | None = None
+    """Under sampling weights, the number of people, which their sum is not."""
+
     @classmethod
-    def sort(cls, values: np.ndarray, weights: np.ndarray | None) -> Self:
+    def sort(
+        cls, values: np.ndarray, weights: np.ndarray | None, heads: float | None = None
+    ) -> Self:
         if weights is None:
             return cls(np.sort(values))
         order = np.argsort(values, kind="stable")
-        return cls(values[order], weights[order])
+        return cls(values[order], weights[order], heads=heads)
 
     @cached_property
     def _running(self) -> np.ndarray:
         return np.concatenate([[0.0], np.cumsum(self.weights if self.weights is not None else [])])
 
     @cached_property
-    def people(self) -> float:
+    def _running_squares(self) -> np.ndarray:
+        return np.concatenate([[0.0], np.cumsum(np.square(self.weights))])  # type: ignore[arg-type]
+
+    @cached_property
+    def total(self) -> float:
         return float(len(self.ascending) if self.weights is None else self._running[-1])
+
+    @property
+    def people(self) -> float:
+        return self.total if self.heads is None else self.heads
 
     @cached_property
     def squared_weights(self) -> float:
-        return self.people if self.weights is None else float(np.sum(self.weights**2))
+        return self.total if self.weights is None else float(np.sum(self.weights**2))
 
     @property
     def size(self) -> float:
-        return self.people**2 / self.squared_weights if self.people else 0.0
+        return self.total**2 / self.squared_weights if self.total else 0.0
 
     def weight_up_to(self, limits: np.ndarray | float) -> np.ndarray:
         counts = np.searchsorted(self.ascending, limits, side="right")
         return counts if self.weights is None else self._running[counts]
 
     def share_up_to(self, limit: float) -> Share:
-        return Share.of(float(self.weight_up_to(limit)), self.people, self.squared_weights)
+        share = Share.of(float(self.weight_up_to(limit)), self.total, self.squared_weights)
+        if self.heads is None:
+            return share
+        within, size = share.value, share.size
+        if 1e-12 < within < 1 - 1e-12:
+            hits = self._running_squares[np.searchsorted(self.ascending, limit, side="right")]
+            spread = hits * (1 - within) ** 2 + (self.squared_weights - hits) * within**2
+            size = within * (1 - within) * self.total**2 / spread
+        return Share(within, self.heads, size)
 
     def least_reaching(self, share: float) -> float:
         """The least value with this share of the people at or below it."""
-        weight = share * self.people * (1 - 1e-12)  # 0.1 * 30 is a hair over 3
+        weight = share * self.total * (1 - 1e-12)  # 0.1 * 30 is a hair over 3
         count = (
             math.ceil(weight) if self.weights is None else np.searchsorted(self._running, weight)
         )
@@ -140,7 +162,12 @@ class Values:
         for _ in range(3):
             sums.append(power.sum())
             power *= self.ascending
-        return Mean.of_sums(np.array(sums), self.people, self.squared_weights)
+        mean = Mean.of_sums(np.array(sums), self.total, self.squared_weights)
+        if self.heads is None or self.weights is None:
+            return mean
+        spread = float(np.sum((self.weights * (self.ascending - mean.value)) ** 2))
+        size = mean.variance * self.total**2 / spread if mean.variance else mean.size
+        return replace(mean, people=self.heads, size=size)
 
 
 @dataclass(frozen=True)
@@ -156,9 +183,11 @@ class Quantile:
     def people(self) -> float:
         return self.values.people
 
-    @property
+    @cached_property
     def size(self) -> float:
-        return self.values.size
+        """Under sampling weights, that of the share at the quantile, as Woodruff has it."""
+        values = self.values
+        return values.share_up_to(self.value).size if values.heads else values.size
 
     @cached_property
     def value(self) -> float:
@@ -187,4 +216,32 @@ class Quantile:
         return float(low + (rank - whole) * (high - low))
 
 
-Estimate = Share | Mean | Quantile
+@dataclass(frozen=True, eq=False)
+class Normal:
+    """An estimate whose error goes with that of others, as when both rest on the same people."""
+
+    value: float
+    people: float
+    loadings: np.ndarray
+    """The covariance of two estimates is the dot product of these."""
+
+    @property
+    def error(self) -> float:
+        return float(np.linalg.norm(self.loadings))
+
+    def bounds(self, z: float) -> Bounds:
+        return self.value - z * self.error, self.value + z * self.error
+
+    def minus(self, other: "Normal") -> "Normal":
+        return Normal(self.value - other.value, self.people, self.loadings - other.loadings)
+
+    def log(self) -> "Normal":
+        if not self.value > 0:
+            return Normal(math.nan, self.people, self.loadings)
+        return Normal(math.log(self.value), self.people, self.loadings / self.value)
+
+    def complement(self) -> "Normal":
+        return Normal(1 - self.value, self.people, -self.loadings)
+
+
+Estimate = Share | Mean | Quantile | Normal

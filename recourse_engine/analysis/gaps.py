@@ -1,10 +1,15 @@
 """The one routine that compares any metric between a group and its reference."""
 
 import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from recourse_engine.analysis.contrasts import Contrast, contrast, p_value
+import numpy as np
+
+from recourse_engine.analysis.contrasts import Contrast, contrast, holm, p_value
 from recourse_engine.analysis.estimates import Z95, Estimate, Values
+from recourse_engine.analysis.groups import Group, Line, keyed
 from recourse_engine.analysis.metrics import Metric
 from recourse_engine.analysis.outcomes import Sample
 from recourse_engine.analysis.settings import StatisticsSettings
@@ -25,6 +30,15 @@ class Gap(NamedTuple):
     """With the unproven people counted so as to shrink the gap. Verdicts rest on this."""
     p_value: float
     """NaN if a group is too small to test."""
+
+
+class Test(NamedTuple):
+    """A gap that waits for the correction, which takes all the tests of an audit together."""
+
+    table: str
+    line: Line
+    metric: str
+    gap: Gap
 
 
 def read(metrics: list[Metric], sample: Sample) -> dict[str, Reading]:
@@ -64,6 +78,8 @@ def compare(reading: Reading, reference: Reading, settings: StatisticsSettings) 
         high=max(known.high, highest.high),
         ratio_low=lowest.ratio_low,
         ratio_high=highest.ratio_high,
+        complement_ratio_low=highest.complement_ratio_low,
+        complement_ratio_high=lowest.complement_ratio_high,
     )
     is_above = known.difference > 0
     cautious = lowest if is_above else highest
@@ -74,6 +90,47 @@ def compare(reading: Reading, reference: Reading, settings: StatisticsSettings) 
         return Gap(shown, cautious, 1.0)
     pair = (reading.least, reference.most) if is_above else (reading.most, reference.least)
     return Gap(shown, cautious, p_value(*pair))
+
+
+def test_of(
+    table: str, line: Line, metric: Metric, pair: Sequence[Reading], settings: StatisticsSettings
+) -> Iterator[Test]:
+    """None if either side has nobody."""
+    if gap := compare(pair[0], pair[1], settings):
+        people, reference_people = (round(reading.known.people) for reading in pair)
+        sizes = {"metric": metric.name, "people": people, "reference_people": reference_people}
+        for name, (known, *_) in zip(("value", "reference_value"), pair, strict=True):
+            sizes[name] = None if isinstance(known, Values) else known.value
+        yield Test(table, line | sizes, metric.name, gap)
+
+
+def tests_of(
+    table: str,
+    readings: Mapping[Group, Mapping[str, Reading]],
+    reference: Group,
+    metrics: list[Metric],
+    settings: StatisticsSettings,
+) -> Iterator[Test]:
+    for group in (group for group in readings if group != reference):
+        for metric in (m for m in metrics if m.name in readings[group] and reference in readings):
+            pair = readings[group][metric.name], readings[reference][metric.name]
+            line = keyed(group, reference=reference.label)
+            yield from test_of(table, line, metric, pair, settings)
+
+
+def judged(
+    tests: Sequence[Test], metrics: list[Metric], settings: StatisticsSettings
+) -> dict[str, list[Line]]:
+    """The lines of each table, with their verdicts."""
+    p_values, by_name = np.array([test.gap.p_value for test in tests]), {m.name: m for m in metrics}
+    corrected, tested = np.full(len(tests), math.nan), ~np.isnan(p_values)
+    corrected[tested] = holm(p_values[tested])
+    tables = defaultdict[str, list[Line]](list)
+    for (table, line, metric, gap), p in zip(tests, corrected.tolist(), strict=True):
+        found = verdict(gap, by_name[metric], p, settings)
+        figures = {"p_value": p, "p_unadjusted": gap.p_value, **gap.shown._asdict()}
+        tables[table].append(line | figures | {"verdict": found, "flagged": found == "flagged"})
+    return tables
 
 
 def verdict(gap: Gap, metric: Metric, adjusted_p: float, settings: StatisticsSettings) -> str:
@@ -88,17 +145,27 @@ def verdict(gap: Gap, metric: Metric, adjusted_p: float, settings: StatisticsSet
 
 
 def is_material(gap: Contrast, metric: Metric, settings: StatisticsSettings) -> bool:
-    if metric.kind == "rate":
-        return abs(gap.difference) >= settings.min_rate_gap - 1e-12
-    least = settings.min_cost_ratio - 1e-12
-    return gap.ratio >= least or gap.ratio <= 1 / least
+    if metric.kind == "rate" and abs(gap.difference) >= settings.min_rate_gap - 1e-12:
+        return True
+    kind, least = _judged_ratio(metric, settings)
+    ratio = gap.ratios(kind)[0]
+    return least is not None and (ratio >= least - 1e-12 or ratio <= 1 / least + 1e-12)
+
+
+def _judged_ratio(metric: Metric, settings: StatisticsSettings) -> tuple[str, float | None]:
+    if metric.kind == "cost":
+        return "ratio", settings.min_cost_ratio
+    return metric.judged_ratio or "ratio", settings.min_rate_ratio if metric.judged_ratio else None
 
 
 def could_be_material(
     gap: Contrast, metric: Metric, settings: StatisticsSettings, above: bool
 ) -> bool:
     """Whether the interval reaches a material size on one side."""
-    if metric.kind == "rate":
-        return gap.high >= settings.min_rate_gap if above else gap.low <= -settings.min_rate_gap
-    least = settings.min_cost_ratio
-    return not (gap.ratio_high < least if above else gap.ratio_low > 1 / least)
+    if metric.kind == "rate" and (gap.high if above else -gap.low) >= settings.min_rate_gap:
+        return True
+    kind, least = _judged_ratio(metric, settings)
+    ratio, low, high = gap.ratios(kind)
+    if least is None or (metric.kind == "rate" and math.isnan(ratio)):  # both shares are 0
+        return False
+    return not (high < least if above == (kind == "ratio") else low > 1 / least)

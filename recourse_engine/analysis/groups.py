@@ -4,13 +4,16 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 EVERYONE = "(all)"
 MISSING = "(missing)"
 JOIN = " × "
+POOLED_WITH = " (with "
+Line = dict[str, Any]
+"""Of a summary table."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +48,10 @@ Grouping = tuple[int, ...]
 """The attributes that split the people: none, one, or the two of an intersection."""
 
 OVERALL = Group(EVERYONE, EVERYONE)
+
+
+def keyed(group: Group, **columns: Any) -> Line:
+    return {"attribute": group.attribute, "group": group.label, **columns}
 
 
 def groupings(attribute_count: int, intersect: bool) -> list[Grouping]:

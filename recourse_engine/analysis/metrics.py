@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import methodcaller
 from typing import Literal
 
 from recourse_engine.analysis.estimates import Estimate, Quantile, Share, Values
@@ -11,6 +12,9 @@ from recourse_engine.analysis.outcomes import Sample
 from recourse_engine.analysis.settings import DEFAULT_BUDGETS, StatisticsSettings
 from recourse_engine.policy.lever import Measure
 
+HEADLINE_METRICS = ("approval_rate", "recourse_rate", "median_cost", "mean_cost")
+LESS_IS_BETTER = ("override_declined_rate",)
+"""Among rates."""
 ROUNDING = 1e-9  # 0.1 + 0.2 is within a budget of 0.3
 
 
@@ -19,20 +23,46 @@ class Metric:
     name: str
     words: str
     kind: Literal["rate", "cost"]
-    """Rates differ by points, and more is better. Costs differ by a ratio, and less is better."""
-    among: Literal["people", "refused", "plan_found"]
+    """Rates differ by points, and costs by a ratio."""
+    among: Literal["people", "approved", "refused", "plan_found"]
     estimate: Callable[[Sample], Estimate | Values]
     """`Values` stands for a whole curve, which has gaps but no single value."""
     uses_budget: bool = False
+    judged_ratio: Literal["ratio", "complement_ratio"] | None = None
+    """A rate's gap is also material if this ratio is."""
+    rests_on_plans: bool = True
+
+    @property
+    def more_is_better(self) -> bool:
+        return self.kind == "rate" and self.name not in LESS_IS_BETTER
 
 
-def metrics_of(settings: StatisticsSettings, measure: Measure, any_approved: bool) -> list[Metric]:
-    approval = Metric("approval_rate", "approval rate", "rate", "people", lambda s: s.approval)
+APPROVAL = Metric(
+    "approval_rate", "approval rate", "rate", "people", lambda s: s.approval, False, "ratio", False
+)
+
+
+def _override_rate(name: str, among: Literal["approved", "refused"], words: str) -> Metric:
+    estimate = methodcaller("override_rate", name)
+    return Metric(f"{name}_rate", words, "rate", among, estimate, rests_on_plans=False)
+
+
+OVERRIDE_RATES = [
+    _override_rate("override_declined", "approved", "share of approvals that the lender declined"),
+    _override_rate("override_approved", "refused", "share of refusals that the lender approved"),
+]
+
+
+def metrics_of(
+    settings: StatisticsSettings, measure: Measure, any_approved: bool, is_recorded: bool = False
+) -> list[Metric]:
     any_cost = partial(within_budget, budget=sys.float_info.max / 2, settings=settings)
     budgets = DEFAULT_BUDGETS[measure] if settings.budgets is None else settings.budgets
     metrics = [
-        *([approval] if any_approved else []),
-        Metric("recourse_rate", "recourse rate", "rate", "refused", any_cost),
+        *([APPROVAL] if any_approved else []),
+        Metric(
+            "recourse_rate", "recourse rate", "rate", "refused", any_cost, False, "complement_ratio"
+        ),
         Metric("mean_cost", "mean cost", "cost", "plan_found", lambda s: s.plan_costs.mean()),
         _cost_quantile("median_cost", "median cost", 0.5),
         *(_cost_quantile(f"cost_p{p}", f"{p}th percentile of cost", p / 100) for p in (25, 75, 90)),
@@ -52,6 +82,7 @@ def metrics_of(settings: StatisticsSettings, measure: Measure, any_approved: boo
             "refused",
             lambda s: replace(s.refused_costs, tolerance=settings.cost_tolerance),
         ),
+        *(OVERRIDE_RATES if is_recorded else []),
     ]
     return list({metric.name: metric for metric in metrics}.values())
 

@@ -1,6 +1,6 @@
 """People's outcomes, and one group's outcomes as the metrics need them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
@@ -22,10 +22,18 @@ COUNTS = {
     "undecided": [Status.undecided],
     "invalid": [Status.invalid],
 }
+"""Every summary has these."""
+STATUSES = COUNTS | {
+    "excluded": [Status.excluded],
+    "audited": [Status.approved, *COUNTS["refused"]],
+}
+OVERRIDES = {"override_declined": ("approved", 0), "override_approved": ("refused", 1)}
+"""Each with the model's decision, and the lender's."""
+UNRECORDED = -1
 
 
 def counted_as(count: str, status: np.ndarray) -> np.ndarray:
-    return np.isin(np.arange(len(Status)), COUNTS[count])[status]
+    return np.isin(np.arange(len(Status)), STATUSES[count])[status]
 
 
 class Outcomes(NamedTuple):
@@ -34,9 +42,13 @@ class Outcomes(NamedTuple):
     """Of the best plan. With no plan it is NaN."""
     lower_bound: np.ndarray
     changes: np.ndarray
+    weight: np.ndarray | None = None
+    """How many people each row stands for."""
+    recorded: np.ndarray | None = None
+    """1 if the lender approved, 0 if not, or UNRECORDED."""
 
     def take(self, people: np.ndarray | slice) -> "Outcomes":
-        return Outcomes(*(array[people] for array in self))
+        return Outcomes._make(None if array is None else array[people] for array in self)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,21 +58,38 @@ class Sample:
     everyone: Outcomes
     people: np.ndarray
     weights: np.ndarray | None
+    """Each one's probability of belonging. Counts are sums of these."""
     case: Case = "known"
+    mix: np.ndarray | None = None
+    """Further weights, which give the group another mix of segments."""
 
     def in_case(self, case: Case) -> Self:
         unproven = self.count("plan_unproven") + self.count("undecided")
-        return type(self)(self.everyone, self.people, self.weights, case) if unproven else self
+        return replace(self, case=case) if unproven else self
 
     def count(self, name: str) -> float:
-        return float(self._weight_by_status[COUNTS[name]].sum())
+        if name in OVERRIDES:
+            return self._heads(self._overridden(name)[1])
+        return float(self._weight_by_status[STATUSES[name]].sum())
 
     @property
     def approval(self) -> Share:
-        valid = self._status != Status.invalid
-        people = self.count("approved") + self.count("refused")
-        squares = people if self.weights is None else float(np.sum(self.weights[valid] ** 2))
-        return Share.of(self.count("approved"), people, squares)
+        return self._share(counted_as("audited", self._status), self._status == Status.approved)
+
+    def override_rate(self, name: str) -> Share:
+        return self._share(*self._overridden(name))
+
+    def _overridden(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """Those with this decision of the model and any of the lender, and those who differ."""
+        assert self.everyone.recorded is not None
+        (by_model, by_lender), recorded = OVERRIDES[name], self.everyone.recorded[self.people]
+        among = counted_as(by_model, self._status) & (recorded != UNRECORDED)
+        return among, among & (recorded == by_lender)
+
+    def _share(self, among: np.ndarray, hits: np.ndarray) -> Share:
+        if self.weights is None and self._sampling_weights is None:
+            return Share.of(float(hits.sum()), float(among.sum()), float(among.sum()))
+        return self._values(~hits[among] * 1.0, among).share_up_to(0.0)
 
     @cached_property
     def plan_costs(self) -> Values:
@@ -70,13 +99,13 @@ class Sample:
         if self.case == "best":
             # Not their lower bound: one that is above the figure would raise it.
             costs[self._status[chosen] == Status.undecided] = 0.0
-        return Values.sort(costs, self._weights_of(chosen))
+        return self._values(costs, chosen)
 
     @cached_property
     def refused_costs(self) -> Values:
         """Of the refused, infinite for no recourse. What is known leaves out the undecided."""
         chosen = self._may_have_plan | (self._status == Status.infeasible)
-        return Values.sort(self._costs(chosen), self._weights_of(chosen))
+        return self._values(self._costs(chosen), chosen)
 
     @cached_property
     def changes(self) -> Values:
@@ -86,7 +115,7 @@ class Sample:
         if self.case != "known":
             extreme = 1.0 if self.case == "best" else np.inf
             changes = np.where(self._status[chosen] == Status.optimal, changes, extreme)
-        return Values.sort(changes, self._weights_of(chosen))
+        return self._values(changes, chosen)
 
     @property
     def _may_have_plan(self) -> np.ndarray:
@@ -107,5 +136,18 @@ class Sample:
         costs[np.isnan(costs)] = np.inf
         return costs
 
-    def _weights_of(self, chosen: np.ndarray) -> np.ndarray | None:
-        return None if self.weights is None else self.weights[chosen]
+    @cached_property
+    def _sampling_weights(self) -> np.ndarray | None:
+        if self.everyone.weight is None:
+            return self.mix
+        return self.everyone.weight[self.people] * (1.0 if self.mix is None else self.mix)
+
+    def _heads(self, chosen: np.ndarray) -> float:
+        return float(chosen.sum() if self.weights is None else self.weights[chosen].sum())
+
+    def _values(self, values: np.ndarray, chosen: np.ndarray) -> Values:
+        belongs = None if self.weights is None else self.weights[chosen]
+        if self._sampling_weights is None:
+            return Values.sort(values, belongs)
+        weights = self._sampling_weights[chosen] * (1.0 if belongs is None else belongs)
+        return Values.sort(values, weights, self._heads(chosen))

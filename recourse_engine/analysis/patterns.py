@@ -16,7 +16,7 @@ RARELY = 0.005
 """The share of records that may break a pattern."""
 BY_CHANCE = 0.03
 """An ordering is no pattern unless unrelated people's values would break it this often."""
-FEWEST_RECORDS = 50
+FEWEST_RECORDS, FEWEST_ALIKE = 50, 20
 TREND_PEOPLE, TREND_POINTS, CLEAR_TREND = 100, 11, 0.6
 
 
@@ -32,6 +32,29 @@ class Profile:
     trends: dict[str, int] = field(default_factory=dict)
     baseline: dict[str, float] | None = None
     """See `Attribution`."""
+    just_approved: dict[str, float] | None = None
+    """What principal reasons are measured from."""
+    blank_record: dict[str, float | None] | None = None
+    """The inputs of a block of identical records. None stands for a missing value."""
+
+    def is_blank(self, model: Model, people: np.ndarray) -> np.ndarray:
+        record = self.blank_record or {}
+        held = people[:, [model.index[name] for name in record]]
+        wanted = np.array(list(record.values()), float)
+        return ((held == wanted) | (np.isnan(held) & np.isnan(wanted))).all(axis=1) & bool(record)
+
+
+def blank_record(model: Model, people: np.ndarray) -> dict[str, float | None] | None:
+    """One set of inputs that is far commoner than any other, as "no bureau file" is."""
+    inputs = np.ascontiguousarray(people[:, [model.index[name] for name in model.inputs]])
+    if len(model.inputs) < 3 or not len(people):
+        return None
+    records, counts = np.unique(np.nan_to_num(inputs, nan=np.inf), axis=0, return_counts=True)
+    *_, second, first = np.sort(np.append(counts, 0))
+    if first < max(FEWEST_ALIKE, RARELY * len(people), 10 * second) or not second:
+        return None
+    values = records[np.argmax(counts)].tolist()
+    return {name: None if x == np.inf else x for name, x in zip(model.inputs, values, strict=True)}
 
 
 def _is_binary(values: np.ndarray) -> bool:

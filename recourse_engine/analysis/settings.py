@@ -17,8 +17,11 @@ DEFAULT_BUDGETS: dict[Measure, list[float]] = {
 class StatisticsSettings(Section):
     significance: Fraction = 0.05
     min_rate_gap: Annotated[NotNegative, Field(lt=1)] = 0.05
+    min_rate_ratio: Annotated[Number, Field(ge=1)] | None = 1.25
     min_cost_ratio: Annotated[Number, Field(ge=1)] = 1.1
     cost_tolerance: Annotated[NotNegative, Field(le=0.01)] = 1e-6
     min_group_size: Annotated[AtLeastOne, Field(ge=2)] = 30
     budgets: Annotated[list[NotNegative], Field(max_length=20)] | None = None
     shares: Annotated[list[Fraction], Field(max_length=20)] = [0.5, 0.8]
+    subgroups: bool = True
+    calibrated: bool = True

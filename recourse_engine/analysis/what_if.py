@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recourse_engine.analysis import gaps
-from recourse_engine.analysis.comparison import Line, keyed
-from recourse_engine.analysis.groups import Attribute, Group, Grouping, all_members
+from recourse_engine.analysis.groups import Attribute, Group, Grouping, Line, all_members, keyed
 from recourse_engine.analysis.metrics import Metric
 from recourse_engine.analysis.outcomes import Outcomes, Sample
 from recourse_engine.analysis.settings import StatisticsSettings
@@ -22,8 +21,10 @@ class Scenario(NamedTuple):
 
 
 class WhatIf(NamedTuple):
-    rows: np.ndarray
-    """The refused people who were solved again. Every array below is in their order."""
+    """Of the refused people who were solved again."""
+
+    base: Outcomes
+    attributes: list[Attribute]
     with_fixed: Mapping[str, Outcomes]
     scenarios: Mapping[str, Scenario]
 
@@ -38,6 +39,7 @@ def dependence_lines(
     """Among people with a proven plan: who loses recourse, and how the others' costs rise."""
     solved = base.status == Status.optimal
     attributes = [attribute.take(solved) for attribute in attributes]
+    weight = base.take(solved).weight
     for feature, outcomes in with_fixed.items():
         status, rise = outcomes.status[solved], np.maximum(outcomes.cost - base.cost, 0)[solved]
         rise[rise < tolerance * base.cost[solved]] = 0.0
@@ -46,13 +48,22 @@ def dependence_lines(
             attributes,
             splits,
             np.stack([lost, status == Status.undecided, ~kept & ~lost], -1) * 1.0,
+            weight,
         )
         powers = rise[kept, None] ** np.arange(1, 4)
-        rises = tally([attribute.take(kept) for attribute in attributes], splits, powers)
+        rises = tally(
+            [attribute.take(kept) for attribute in attributes],
+            splits,
+            powers,
+            base.take(solved).take(kept).weight,
+        )
         for group, sums in totals.items():
             losers, undecided, unproven = sums.values
             line = keyed(
-                group, feature=feature, people=round(sums.people), unproven=round(unproven)
+                group,
+                feature=feature,
+                people=round(sums.people),
+                unproven=round(sums.heads(unproven)),
             )
             line |= with_interval("lost", sums.share(losers))
             line["lost_high"] = with_interval("lost", sums.share(losers + undecided))["lost_high"]
@@ -80,7 +91,7 @@ def sensitivity_lines(
         for finding in findings:
             line = {key: finding[key] for key in ("attribute", "group", "reference", "metric")}
             metric = by_name[finding["metric"]]
-            if metric.among == "people":
+            if not metric.rests_on_plans:
                 line["verdict"] = "unaffected"
             elif metric.uses_budget and not scenario.same_measure:
                 line["verdict"] = "not_comparable"

@@ -53,6 +53,7 @@ def links_of(audit: AuditFile, at_hand: Collection[str] | None) -> Links:
         },
         tuple(name for name in audit.derived if at_hand is not None and name not in at_hand),
         "decision.threshold" if audit.decision.cutoff is None else "decision.cutoff",
+        audit.population.where,
     )
 
 

@@ -22,8 +22,10 @@ def read_audit_file(path: Path, problems: Problems) -> tuple[AuditFile, set[Loca
             return AuditFile.model_validate(document), faulty
         except ValidationError as error:
             for fault in error.errors():
-                problems.append(_describe(fault))
-                faulty.add(_remove(document, fault["loc"]))
+                if fault["loc"] not in faulty:  # or it is missing only because it was removed
+                    problems.append(_describe(fault))
+                is_missing = fault["type"] == "missing"
+                faulty.add(_remove(document, fault["loc"][: -1 if is_missing else None]))
 
 
 def _parse(path: Path) -> dict[str, Any]:
@@ -42,6 +44,8 @@ def _parse(path: Path) -> dict[str, Any]:
 
 
 def _describe(fault: Any) -> str:
+    if fault["type"] == "missing":
+        return f"{'.'.join(fault['loc'])} is missing."
     if fault["type"] != "extra_forbidden":
         return fault_in_words(fault)
     *table, key = fault["loc"]

@@ -35,6 +35,9 @@ def _rising(edges: list[float]) -> list[float]:
     return edges
 
 
+Levels = Annotated[list[Level], Field(min_length=1)]
+
+
 class DecisionSettings(Section):
     favourable: Level | None = None
     threshold: Threshold | None = None
@@ -55,6 +58,9 @@ class GroupSettings(Section):
     bands: dict[str, Annotated[list[Number], AfterValidator(_rising)]] = {}
     reference: dict[str, Level] = {}
     probabilities: dict[str, Annotated[dict[str, str], Field(min_length=1)]] = {}
+    controls: list[str] = []
+    merge: dict[str, dict[Name, Levels]] = {}
+    labels: dict[str, dict[str, Name]] = {}
 
 
 class ScenarioSettings(Section):
@@ -75,6 +81,12 @@ class WhatIfSettings(Section):
 
 class ReportSettings(Section):
     title: str = "Recourse audit"
+    product: Name | None = None
+    period: Name | None = None
+    model_version: Name | None = None
+    owner: Name | None = None
+    rules_approved_by: Name | None = None
+    favourable: Name | None = None
     hide_below: Annotated[Whole, Field(ge=0)] = 5
 
 
@@ -110,8 +122,22 @@ class CsvSettings(Section):
     escape: Character | None = None
 
 
+class RecordedSettings(Section):
+    column: Name
+    approved: Levels
+
+
+class OutcomeSettings(Section):
+    column: Name
+    good: Levels
+
+
 class PopulationSettings(Section):
     max_invalid: Annotated[NotNegative, Field(le=0.5)] = 0.5
+    where: Name | None = None
+    weight: Name | None = None
+    recorded: RecordedSettings | None = None
+    outcome: OutcomeSettings | None = None
 
 
 class AuditFile(Section):

@@ -6,36 +6,43 @@ from typing import Any
 
 import numpy as np
 
-from recourse_engine.analysis.groups import groupings
+from recourse_engine.analysis.groups import OVERALL, groupings
 from recourse_engine.analysis.settings import DEFAULT_BUDGETS
 from recourse_engine.analysis.summary import Summary
 from recourse_engine.analysis.tally import Tally, tally, with_interval
 from recourse_engine.report import changes, words
+from recourse_engine.report.conclusions import stated_conclusions
 from recourse_engine.report.document import Block, Bullets, Heading, Paragraph, Table
-from recourse_engine.report.text import as_text
-from recourse_engine.run.summarising import load_disclosed, read_attributes
+from recourse_engine.report.findings import row_label
+from recourse_engine.store.analysed_rows import read_attributes
 from recourse_engine.store.applied_plans import partition_plans
+from recourse_engine.store.report_context import context_of
 from recourse_engine.store.stored_run import StoredRun
+from recourse_engine.store.summary_files import disclosed_of, load_summary
 
 LEVER_DEFAULTS = {"change": "any", "weight": 1, "difficulty": 3}
 
 
-def compare(old: StoredRun, new: StoredRun) -> str:
-    """Hides what the reports hide, because a scheduled run posts this text to Prefect."""
-    before, after = load_disclosed(old), load_disclosed(new)
+def compare(old: StoredRun, new: StoredRun) -> list[Block]:
+    """Hides what the reports hide, because a scheduled run posts this to Prefect."""
+    summaries = load_summary(old), load_summary(new)
+    before, after = map(disclosed_of, (old, new), summaries)
+    stated = map(stated_conclusions, (before, after), map(context_of, (old, new)))
     blocks: list[Block] = [
-        Paragraph(f"Old: {old.folder}\nNew: {new.folder}"),
+        Paragraph(f"Old: {old.folder}\nNew: {new.folder}", "note"),
+        changes.headline_changes(before.summary, after.summary),
         *changes.cost_warning(old.manifest.policy, new.manifest.policy),
+        *changes.conclusion_changes(*stated),
+        changes.finding_counts(*summaries),
         Heading("Inputs and settings"),
         Bullets(list(_setting_changes(old, new)) or ["They are the same."]),
-        *changes.figure_changes(before.summary, after.summary),
-        *changes.finding_changes(before, after),
-        Heading("Old plans under the new model"),
+        *changes.figure_changes(before.summary, after.summary, new.names),
+        Heading("Old plans under the new model", short="Old plans"),
         _old_plans(old, new, before.summary),
     ]
     if before.hides_anything or after.hides_anything:
         blocks.append(Paragraph("What rests on a small count is not shown."))
-    return as_text(blocks)
+    return blocks
 
 
 def _setting_changes(old: StoredRun, new: StoredRun) -> Iterator[str]:
@@ -93,13 +100,21 @@ def _old_plans(old: StoredRun, new: StoredRun, shown: Summary) -> Block:
             "run doesn't hold in that form."
         )
     totals, rows = plans_kept(old, new), []
-    for group in changes.single_groups(shown):
+    for group in (OVERALL, *shown.single_groups):
         if group in totals and (group, "plan_found") in shown.figures:
             sums = totals[group]
             cheapest = sums.share(sums.values[0])
             share = words.estimate(with_interval("value", cheapest), words.percent)
             counts = map(words.count, (sums.people, *sums.values))
-            rows.append([changes.row_label(group), next(counts), next(counts), share, next(counts)])
+            rows.append(
+                [
+                    row_label(shown, group, old.names),
+                    next(counts),
+                    next(counts),
+                    share,
+                    next(counts),
+                ]
+            )
     if not rows:
         return Paragraph("The old run has no plans.")
     header = [

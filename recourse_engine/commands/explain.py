@@ -7,10 +7,11 @@ import numpy as np
 import polars as pl
 
 from recourse_engine.analysis.checks import Check
+from recourse_engine.commands.reasons import just_approved_in, reasons_of
 from recourse_engine.errors import InputError
 from recourse_engine.report import words
 from recourse_engine.report.document import Block, Bullets, Heading, Paragraph
-from recourse_engine.report.plan import Change, in_words, obstacles, plan_table, standing
+from recourse_engine.report.plan import in_words, listed_changes, obstacles, plan_table, standing
 from recourse_engine.report.rules import decision_sentence
 from recourse_engine.report.text import as_text
 from recourse_engine.solve.variables import Variables
@@ -63,11 +64,16 @@ def _account(run: StoredRun, outcome: dict[str, Any], arithmetic: bool) -> Itera
     if outcome["status"] == "invalid":
         yield Paragraph(f"This row could not be read: {outcome['problem']}.")
         return
+    if outcome["status"] == "excluded":
+        yield Paragraph(f"This row is not audited: “{run.manifest.links.where}” is not true of it.")
+        return
     row = outcome["row"]
     record = run.rows("people", row, row + 1)
     person = run.people(record)
     verdict = VERDICTS[outcome["status"]].format(bound=words.number(outcome["lower_bound"]))
     yield Paragraph(f"This person has {_standing(run, person, person)}.\n{verdict}")
+    if outcome["status"] != "approved":
+        yield from _reasons(run, record)
     if outcome["status"] == "infeasible":
         yield from _no_recourse(run, record, outcome["score"])
     for (plan,), changes in run.rows("changes", row, row + 1).group_by("plan", maintain_order=True):
@@ -78,11 +84,18 @@ def _account(run: StoredRun, outcome: dict[str, Any], arithmetic: bool) -> Itera
         yield Paragraph(
             "No other alternative exists." if proven else "The search limit ends this list."
         )
-    yield Paragraph(decision_sentence(run.judge))
+    yield Paragraph(decision_sentence(run.judge, run.manifest.settings.report.favourable))
     if outcome["plans"]:
         yield Paragraph(
             "A plan describes the model. It is not advice, or an adverse-action reason."
         )
+
+
+def _reasons(run: StoredRun, record: pl.DataFrame) -> Iterator[Block]:
+    (reasons,) = reasons_of(run, record, just_approved_in(run))
+    if reasons:
+        yield Paragraph("The principal reasons, against the people who were just approved:")
+        yield Bullets([reason.in_words for reason in reasons])
 
 
 def _standing(run: StoredRun, old: np.ndarray, new: np.ndarray) -> str:
@@ -99,16 +112,6 @@ def _standing(run: StoredRun, old: np.ndarray, new: np.ndarray) -> str:
     return f"{text}, and fails the requirement {words.joined(failed)}" if failed else text
 
 
-def _listed(lines: pl.DataFrame) -> list[Change]:
-    listed = []
-    for line in lines.iter_rows(named=True):
-        kind = "number" if line["new_level"] is None else "level"
-        listed.append(
-            Change(line["feature"], line[f"old_{kind}"], line[f"new_{kind}"], line.get("cost"))
-        )
-    return listed
-
-
 def _plan(
     run: StoredRun,
     record: pl.DataFrame,
@@ -117,15 +120,19 @@ def _plan(
     arithmetic: bool,
 ) -> Iterator[Block]:
     plans, old, new, after = apply_plans(run, record, changes, effects, run.model)
-    names, title, deeds = run.names, f"Plan {plans['plan'][0] + 1}", _listed(changes)
+    names, title, deeds = (
+        run.names,
+        f"Plan {plans['plan'][0] + 1}",
+        listed_changes(changes.to_dicts()),
+    )
     yield Paragraph(f"{title}, at a cost of {words.number(plans['cost'][0])}. What they do:")
     yield Bullets([in_words(change, names) for change in deeds])
     if len(effects):
         yield Paragraph("What follows:")
-        yield Bullets([in_words(change, names) for change in _listed(effects)])
+        yield Bullets([in_words(change, names) for change in listed_changes(effects.to_dicts())])
     yield Paragraph(f"They are then approved, with {_standing(run, old, new)}.")
     if arithmetic:
-        listed, both = [*deeds, *_listed(effects)], np.concatenate([old, after])
+        listed, both = [*deeds, *listed_changes(effects.to_dicts())], np.concatenate([old, after])
         yield plan_table(title, listed, both, names, run.manifest.decision, MOST_JOINT_TERMS)
 
 

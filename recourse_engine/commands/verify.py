@@ -15,17 +15,21 @@ from recourse_engine.commands.verify_plans import partition_faults
 from recourse_engine.commands.verify_proofs import check_by_solving
 from recourse_engine.errors import InputError, listed
 from recourse_engine.population import dataset
+from recourse_engine.population.facts import facts_of
 from recourse_engine.population.sources import Source, find_sources, is_text, sha256_of
 from recourse_engine.run.partition import read_partition
-from recourse_engine.run.summarising import (
-    SUMMARY_JSON,
-    compute_summary,
-    load_document,
-    summary_document,
-)
+from recourse_engine.run.summarising import compute_summary
 from recourse_engine.store.folder import COMPARISON, OTHER_MODELS
+from recourse_engine.store.manifest import FORMAT_VERSION
 from recourse_engine.store.row_tables import ROW_TABLES
 from recourse_engine.store.stored_run import StoredRun
+from recourse_engine.store.summary_files import (
+    SUMMARY_JSON,
+    disclosed_of,
+    load_document,
+    summary_document,
+    summary_tables,
+)
 
 
 def verify(run: StoredRun, data: Path | None, sample: int, kept_hash: str | None) -> Verification:
@@ -117,15 +121,19 @@ def _check_copy(
         if is_text(source):
             from recourse_engine.population.csv_files import stage
 
+            noted = [fact.column for fact in facts_of(manifest.settings.population)]
             source = stage(
-                source, manifest.columns, manifest.settings.csv, scratch / f"{at}.parquet"
+                source,
+                [*manifest.columns, *noted],
+                manifest.settings.csv,
+                scratch / f"{at}.parquet",
             )
         sources.append(source)
     inputs = manifest.inputs.model_copy(update={"data": sources})
     again = StoredRun(run.folder, manifest.model_copy(update={"inputs": inputs}))
     cause = " Release 0.1.0 may have misread them." if "build" not in manifest.versions else ""
     for partition in manifest.partitions:
-        people, about = read_partition(again, partition)
+        people, about, _ = read_partition(again, partition)
         if not people.equals(run.part("people", partition)):
             differs(f"The people of partition {partition} are not those of the data.{cause}")
         if not about.equals(run.part("outcomes", partition, about.columns)):
@@ -146,9 +154,12 @@ def _check_plans(run: StoredRun, result: Verification) -> None:
 
 def _check_summary(run: StoredRun, result: Verification) -> None:
     with result.check("The summary follows from the outcomes.") as differs:
-        summary = compute_summary(run)
-        for name, table in summary.tables.items():
+        summary, is_older = compute_summary(run), run.manifest.format_version < FORMAT_VERSION
+        for name, whole in summary_tables(summary).items():
+            if not run.has_summary_table(name):
+                continue
             stored = run.summary_table(name)
+            table = whole.select(stored.columns) if is_older else whole
             try:
                 # p-values are found by bisection, so another machine's rounding shows in them.
                 assert_frame_equal(
@@ -157,17 +168,22 @@ def _check_summary(run: StoredRun, result: Verification) -> None:
                 assert_frame_equal(stored, table, rel_tol=1e-2, abs_tol=1e-10)
             except AssertionError:
                 differs(f"summary/{name}.parquet doesn't follow from the outcomes.")
-        if _essentials(load_document(run)) != _essentials(summary_document(run, summary)):
+        document = load_document(run)
+        again = summary_document(run, summary, disclosed_of(run, summary))
+        keys = {key for line in document["findings"] for key in line} if is_older else None
+        if _essentials(document, keys) != _essentials(again, keys):
             differs("summary.json doesn't follow from the outcomes.")
 
 
-def _essentials(document: dict) -> object:
+def _essentials(document: dict, older_keys: set[str] | None) -> object:
     """The figures, without the sentences: a later release may word them otherwise."""
-    findings = [
-        {key: value for key, value in finding.items() if key != "sentence" and key[:2] != "p_"}
-        for finding in document["findings"]
-    ]
-    text = json.dumps(
-        [document["counts"], document["overall"], findings, document.get("checks", [])]
-    )
-    return json.loads(text, parse_float=lambda number: f"{float(number):.6g}")
+
+    def figures(line: dict) -> dict:
+        keys = line.keys() if older_keys is None else older_keys
+        return {key: line.get(key) for key in keys if key != "sentence" and key[:2] != "p_"}
+
+    parts = [document["counts"], document["overall"], document.get("checks", [])]
+    parts += [list(map(figures, document["findings"]))]
+    if older_keys is None:
+        parts += [list(map(figures, document["conclusions"]))]
+    return json.loads(json.dumps(parts), parse_float=lambda number: f"{float(number):.6g}")

@@ -42,7 +42,9 @@ def _outcome_faults(
     rows, status = outcomes["row"].to_numpy(), status_codes(outcomes)
     matrix = run.people(people)
     score, valid = run.model.score(matrix), outcomes["problem"].is_null().to_numpy()
-    decision = run.manifest.decision
+    is_in, is_excluded = run.judge.includes(matrix) == 1, status == Status.excluded
+    yield "The status doesn't follow population.where", rows[valid & (is_in == is_excluded)]
+    decision, is_readable, valid = run.manifest.decision, valid, valid & is_in
     is_wrong = differ(outcomes["score"], score) | differ(
         outcomes["prediction"], decision.prediction(score)
     )
@@ -50,7 +52,7 @@ def _outcome_faults(
     is_wrong = valid & ((status == Status.approved) != run.judge.approves(matrix, score))
     yield (
         "The status is not the model's decision",
-        rows[is_wrong | (valid == (status == Status.invalid))],
+        rows[is_wrong | (is_readable == (status == Status.invalid))],
     )
     open_gap = differ(outcomes["lower_bound"], outcomes["cost"], 1e-7)
     yield (

@@ -33,3 +33,8 @@ def least_rounding_to(bounds: np.ndarray, strictly_above: bool = False) -> np.nd
     bounds = np.nextafter(bounds, np.inf) if strictly_above else bounds
     distinct, which = np.unique(bounds, return_inverse=True)
     return least_where(lambda values: as_float32(values) >= distinct, len(distinct))[which]
+
+
+def rounded_to(value: float, digits: int) -> float:
+    """To so many significant digits."""
+    return float(f"{value:.{digits}g}")

@@ -9,7 +9,7 @@ import numpy as np
 
 from recourse_engine.model.additive import Model
 from recourse_engine.model.decision import Decision
-from recourse_engine.policy.links import Check, Formulas, Links
+from recourse_engine.policy.links import WHERE, Check, Formulas, Links
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,16 +70,34 @@ class Judge:
 
     def fixed_under(self, levers: list[str]) -> list[str]:
         """The model's inputs that no plan moves."""
-        moving = {*levers, *self.moved_by(levers)}
-        return [name for name in self.model.inputs if name not in moving]
+        movable = self.movable(levers)
+        return [name for name in self.model.inputs if name not in movable]
+
+    def movable(self, levers: list[str]) -> set[str]:
+        return {*levers, *self.moved_by(levers)}
+
+    def includes(self, people: np.ndarray) -> np.ndarray:
+        """By `population.where`: 1, 0, or NaN where the formula is null."""
+        if self.links.where is None:
+            return np.ones(len(people))
+        formulas = self._with_where
+        return formulas.program.evaluate([formulas.as_written[WHERE]], people, people)[0]
+
+    @cached_property
+    def _with_where(self) -> Formulas:
+        """Apart from `formulas`, which the search runs at every node."""
+        return Formulas(self.links, self.model.features, with_where=True)
 
     def approves(self, people: np.ndarray, scores: np.ndarray | None = None) -> np.ndarray:
         """As they stand. `scores` saves working them out again."""
         scores = self.model.score(people) if scores is None else scores
-        approved = self._passes(self.decisions[0], scores, people, people, 0.0)
+        approved = self.scores_pass(people, scores)
         for _, failed in self.failures(people, people, ("require",)):
             approved &= ~failed
         return approved
+
+    def scores_pass(self, people: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        return self._passes(self.decisions[0], scores, people, people, 0.0)
 
     def after(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
         """`new` has the changes of plans. The result also has what follows from them."""

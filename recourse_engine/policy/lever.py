@@ -21,6 +21,7 @@ class LeverKeys(Section):
     change: Literal["any", "increase", "decrease", "none"] | None = None
     weight: NotNegative | None = None
     difficulty: Annotated[Whole, Field(ge=1, le=FIXED_DIFFICULTY)] | None = None
+    reason: Annotated[str | None, DESCRIBES] = None
     start: Annotated[Start | None, DESCRIBES] = None
     label: Annotated[str | None, DESCRIBES] = None
     unit: Annotated[str | None, DESCRIBES] = None

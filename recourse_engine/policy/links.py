@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from recourse_engine.policy.formulas.syntax import Formula
     from recourse_engine.policy.formulas.translation import Translation
 
+WHERE = "population.where"
 NO_LEVEL = "(none)"
 """The level of a record in which the columns of a one-hot group name none, or several."""
 
@@ -37,6 +38,8 @@ class Links:
     helpers: tuple[str, ...] = ()
     """The derived columns that the data doesn't have."""
     threshold_key: str = "decision.threshold"
+    where: str | None = None
+    """Who is audited. No plan has to keep it."""
 
     @property
     def no_threshold(self) -> str:
@@ -63,6 +66,7 @@ class Links:
         texts |= {f'constraints."{name}"': text for name, text in self.constraints.items()}
         texts |= {f"decision.require, number {at}": x for at, x in enumerate(self.require, 1)}
         texts |= {} if self.threshold is None else {self.threshold_key: self.threshold}
+        texts |= {} if self.where is None else {WHERE: self.where}
         for where, text in texts.items():
             from recourse_engine.policy.formulas.syntax import Formula  # sqlglot is slow to import
 
@@ -80,7 +84,9 @@ class Check(NamedTuple):
 class Formulas:
     """The links as one program over the columns of the matrix of people."""
 
-    def __init__(self, links: Links, features: tuple[Feature, ...]) -> None:
+    def __init__(
+        self, links: Links, features: tuple[Feature, ...], with_where: bool = False
+    ) -> None:
         self.links, self.program = links, Program()
         self.features = {feature.name: feature for feature in features}
         self.index = {name: at for at, name in enumerate(self.features)}
@@ -92,7 +98,7 @@ class Formulas:
         self.threshold: int | None = None
         for name, group in links.one_hot.items():
             self._add_dummies(name, group)
-        self._add_formulas()
+        self._add_formulas(with_where)
 
     def fill_in(self, people: np.ndarray) -> None:
         """Gives the computed columns their present values."""
@@ -157,13 +163,14 @@ class Formulas:
                 Op.IF, self._is_unchanged({name}), self.register_of(column, True), flag
             )
 
-    def _add_formulas(self) -> None:
+    def _add_formulas(self, with_where: bool) -> None:
         links, problems = self.links, Problems()
         adders = [
             *((self._add_derived, name) for name in links.derived),
             *((self._add_constraint, name) for name in links.constraints),
             *((self._add_require, text) for text in links.require),
-            (self._add_threshold, ""),
+            *[(self._add_threshold, "")] * (links.threshold is not None),
+            *[(self._add_where, "")] * with_where,
         ]
         for formula, (add, name) in zip(links.formulas(), adders, strict=False):
             from recourse_engine.policy.formulas.translation import Translation
@@ -215,6 +222,9 @@ class Formulas:
     def _add_threshold(self, _: str, translation: "Translation") -> int:
         self.threshold = translation.number(translation.formula.tree)
         return self.threshold
+
+    def _add_where(self, _: str, translation: "Translation") -> int:
+        return translation.condition(translation.formula.tree)
 
     def keep_out_of(self, name: str, cuts: np.ndarray, is_barred: np.ndarray) -> None:
         """Lets no plan end in these cells of a column. No plan makes a value missing anyway."""

@@ -5,7 +5,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
@@ -71,7 +71,7 @@ class AttributeSpec:
 def group_columns(settings: GroupSettings) -> tuple[list[str], list[str]]:
     """All the columns that the groups need, and those of them that must be numbers."""
     shares = [column for levels in settings.probabilities.values() for column in levels.values()]
-    return [*settings.columns, *shares], [*settings.bands, *shares]
+    return [*settings.columns, *settings.controls, *shares], [*settings.bands, *shares]
 
 
 def setting_problems(settings: GroupSettings, id_column: str | None) -> Iterator[str]:
@@ -88,7 +88,11 @@ def setting_problems(settings: GroupSettings, id_column: str | None) -> Iterator
             name == JOIN.join(two) for two in itertools.permutations(names, 2)
         ):
             yield f"groups: the summary uses the name {name!r} itself. Rename the column."
-    for key, known in (("bands", settings.columns), ("reference", names)):
+    for name, count in Counter(settings.controls).items():
+        if count > 1 or name in names or name == id_column:
+            yield f"groups.controls has {name!r}, which is a group, the id or named twice."
+    plain = [*settings.columns, *settings.controls]
+    for key, known in (("bands", plain), ("merge", plain), ("reference", names), ("labels", names)):
         for name in getattr(settings, key):
             if name not in known:
                 hint = suggestion(name, known)
@@ -101,15 +105,17 @@ def find_attributes(
     model: Model | None,
     problems: Problems,
     warnings: list[str],
-) -> list[AttributeSpec]:
+) -> tuple[list[AttributeSpec], list[AttributeSpec]]:
+    """The groups, and the controls."""
     specs, settings = [], audit.groups
-    for name in dict.fromkeys(settings.columns):
+    for name in dict.fromkeys([*settings.columns, *settings.controls]):
         with problems.collect():
             if has_column(sources, name, "a group column", problems):
                 codes = audit.features.get(name, FeatureSettings()).special or []
                 known = model.feature(name).levels if model and name in model.index else None
                 edges = settings.bands.get(name)
-                specs.append(_attribute(sources, name, edges, codes, known or (), warnings))
+                spec = _attribute(sources, name, edges, codes, known or (), warnings)
+                specs.append(_merged(spec, settings.merge.get(name, {}), warnings))
     for name, columns in settings.probabilities.items():
         with problems.collect():
             if all(has_column(sources, c, "a probability", problems) for c in columns.values()):
@@ -121,12 +127,38 @@ def find_attributes(
             # A label from the data may be one person's own value, so those are not listed.
             hint = suggestion(chosen, spec.levels, may_list=bool(spec.edges or spec.probabilities))
             problems.append(f"groups.reference: {spec.name!r} has no group {chosen!r}. {hint}")
+        for label in (x for x in settings.labels.get(spec.name, ()) if spec.label_of(x) is None):
+            warnings.append(f"groups.labels: {spec.name!r} has no group {label!r} in this data.")
+    controls = [spec for spec in specs if spec.name in settings.controls]
+    specs = [spec for spec in specs if spec not in controls]
+    with problems.collect():
+        segments = math.prod(len(spec.labels) for spec in controls)
+        limits.require_at_most(segments, limits.GROUPS, "combinations of groups.controls")
     sizes = [len(spec.labels) for spec in specs]
     pairs = sum(map(math.prod, itertools.combinations(sizes, 2))) if settings.intersect else 0
     with problems.collect():
         what = "groups and intersections (intersect = false gives fewer)"
         limits.require_at_most(sum(sizes) + pairs, limits.GROUPS, what)
-    return specs
+    return specs, controls
+
+
+def _merged(spec: AttributeSpec, merge: dict[str, list[str]], warnings: list[str]) -> AttributeSpec:
+    """A value that this batch lacks is only a warning, since the next may have it."""
+    if merge and spec.edges is not None:
+        raise InputError(f"groups.merge: {spec.name!r} is in bands. Set groups.bands instead.")
+    into: dict[str, str] = {}
+    for label, written in merge.items():
+        for value in written:
+            if (level := spec.label_of(value)) not in spec.levels:
+                warnings.append(f"groups.merge: no row has {value!r} as its {spec.name!r}.")
+            elif into.setdefault(str(level), spec.label_of(label) or label) not in (
+                label,
+                spec.label_of(label),
+            ):
+                raise InputError(f"groups.merge puts {value!r} of {spec.name!r} in two groups.")
+    levels = dict.fromkeys(into.get(level, level) for level in spec.levels)
+    spellings = {key: into.get(level, level) for key, level in spec.spellings.items()}
+    return replace(spec, levels=tuple(levels), spellings=into | spellings)
 
 
 def _attribute(

@@ -67,7 +67,8 @@ class Survey:
             else:
                 self._levels(feature, known.get(feature.name))
 
-    def require_mostly_valid(self, most: float) -> None:
+    def require_mostly_valid(self, most: float, included: np.ndarray | None = None) -> None:
+        """With `included`, only those rows of the sample count."""
         rows, start = sum(source.rows for source in self.sources), 0
         if not rows:
             raise InputError("The data has no rows, so there is nobody to audit.")
@@ -75,11 +76,14 @@ class Survey:
             for faults, _ in chunks(self.sources, ROW_FAULT):
                 self._count(start, faults.is_not_null().to_numpy(), "a line that isn't a person's")
                 start += len(faults)
-        invalid = len(np.unique(np.concatenate([[], *self.invalid])))
-        if invalid > most * rows:
+        invalid, which = np.unique(np.concatenate([[], *self.invalid])), "rows"
+        if included is not None:
+            invalid = np.intersect1d(invalid, np.flatnonzero(included) * self.stride)
+            rows, which = int(included.sum()), "included rows that were tried"
+        if len(invalid) > most * rows:
             raise InputError(
-                f"{invalid:,} of the {rows:,} rows can't be read, and population.max_invalid "
-                f"allows {100 * most:g}%. The most common cause: "
+                f"{len(invalid):,} of the {rows:,} {which} can't be read, and "
+                f"population.max_invalid allows {100 * most:g}%. The most common cause: "
                 f"{self.causes.most_common(1)[0][0]}."
             )
 

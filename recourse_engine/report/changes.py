@@ -1,18 +1,17 @@
 """What changed between two runs, from their summaries."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from math import isclose
 
-from recourse_engine.analysis.comparison import Line
 from recourse_engine.analysis.groups import OVERALL, Group
-from recourse_engine.analysis.summary import Summary, group_of
+from recourse_engine.analysis.metrics import HEADLINE_METRICS
+from recourse_engine.analysis.summary import Summary
 from recourse_engine.policy.policy import Policy
 from recourse_engine.report import words
-from recourse_engine.report.disclosure import Disclosed
-from recourse_engine.report.document import Block, Bullets, Heading, Paragraph, Table
-from recourse_engine.report.findings import VERDICTS, finding_sentence, formatter
-from recourse_engine.report.groups import HEADLINE_METRICS
+from recourse_engine.report.conclusions import Stated
+from recourse_engine.report.document import Block, Bullets, Heading, Pairs, Paragraph, Table
+from recourse_engine.report.findings import formatter, pair_of, row_label
 
 
 def cost_warning(old: Policy, new: Policy) -> Iterator[Paragraph]:
@@ -43,17 +42,11 @@ def cost_warning(old: Policy, new: Policy) -> Iterator[Paragraph]:
         )
 
 
-def single_groups(summary: Summary) -> list[Group]:
-    splits = (split for split in summary.attributes if len(split["parts"]) == 1)
-    return [OVERALL, *(Group(s["attribute"], label) for s in splits for label in s["groups"])]
-
-
-def row_label(group: Group) -> str:
-    return "Everyone" if group == OVERALL else f"{group.attribute}: {group.label}"
-
-
-def figure_changes(old: Summary, new: Summary) -> Iterator[Block]:
+def figure_changes(old: Summary, new: Summary, names: words.Names) -> Iterator[Block]:
     known = replace(new, metrics=old.metrics | new.metrics)
+    labels = {
+        g: row_label(run, g, names) for run in (new, old) for g in (OVERALL, *run.single_groups)
+    }
     metrics = [metric for metric in HEADLINE_METRICS if metric in known.metrics]
 
     def both(group: Group, metric: str, show: words.Format) -> str:
@@ -62,20 +55,20 @@ def figure_changes(old: Summary, new: Summary) -> Iterator[Block]:
         )
 
     rows = [
-        [row_label(group), both(group, "refused", words.count)]
+        [label, both(group, "refused", words.count)]
         + [both(group, metric, formatter(known, metric)) for metric in metrics]
-        for group in dict.fromkeys(single_groups(new) + single_groups(old))
+        for group, label in labels.items()
     ]
-    yield Heading("Rates and costs, old → new")
+    yield Heading("Rates and costs, old → new", short="Rates and costs")
     header = [words.capital(known.metrics[metric]["words"]) for metric in metrics]
     yield Table("", ["Group", "Refused", *header], rows)
-    yield from _feature_changes(old, new)
+    yield from _feature_changes(old, new, names)
 
 
-def _feature_changes(old: Summary, new: Summary) -> Iterator[Block]:
+def _feature_changes(old: Summary, new: Summary, names: words.Names) -> Iterator[Block]:
     runs = [{line["feature"]: line for line in run.lines("features")} for run in (old, new)]
     rows = [
-        [name]
+        [names.feature(name)]
         + [
             " → ".join(words.percent(run.get(name, {}).get(key)) for run in runs)
             for key in ("changed", "cost_share")
@@ -83,41 +76,42 @@ def _feature_changes(old: Summary, new: Summary) -> Iterator[Block]:
         for name in runs[1] | runs[0]
     ]
     if rows:
-        yield Heading("Features, old → new")
+        yield Heading("Features, old → new", short="Features")
         yield Table("", ["Feature", "Plans that change it", "Share of cost"], rows)
 
 
-def finding_changes(old: Disclosed, new: Disclosed) -> Iterator[Block]:
-    """A finding that changes direction or reference group is gone, and another is new.
-
-    Hidden findings are matched and counted like the others, but not described.
-    """
-    before, after = (_by_key(run.all_findings) for run in (old, new))
-    gaps = new.summary.tables["gaps"].iter_rows(named=True)
-    verdicts = {_key(gap): VERDICTS[gap["verdict"]] for gap in gaps}
-    verdicts |= dict.fromkeys(map(_key, new.summary.findings), "reversed")
-    fresh = [
-        finding_sentence(new.summary, gap)
-        for key, gap in _by_key(new.summary.findings).items()
-        if key not in before
-    ]
-    gone = [
-        f"{finding_sentence(old.summary, gap)} "
-        f"Now: {verdicts.get(_key(gap), 'not compared, or hidden')}."
-        for key, gap in _by_key(old.summary.findings).items()
-        if key not in after
-    ]
-    both = len(before.keys() & after.keys())
-    yield Heading("Findings")
-    yield Paragraph(f"{len(after) - both} new, {len(before) - both} gone, {both} in both runs.")
-    for title, sentences in (("New:", fresh), ("Gone:", gone)):
+def conclusion_changes(old: Sequence[Stated], new: Sequence[Stated]) -> Iterator[Block]:
+    """A conclusion that changes its direction or its reference is gone, and another is new."""
+    before, after = ({each[:3]: each.sentence for each in run} for run in (old, new))
+    kinds = {
+        "New": [text for key, text in after.items() if key not in before],
+        "Gone": [text for key, text in before.items() if key not in after],
+        "In both runs, as they stand now": [text for key, text in after.items() if key in before],
+    }
+    yield Heading("Conclusions")
+    for title, sentences in kinds.items():
         if sentences:
-            yield from (Paragraph(title), Bullets(sentences))
+            yield from (Paragraph(f"{title}:"), Bullets(sentences))
+    if not before and not after:
+        yield Paragraph("Neither run has one.")
 
 
-def _key(gap: Line) -> tuple[Group, str, str]:
-    return group_of(gap), gap["reference"], gap["metric"]
+def finding_counts(old: Summary, new: Summary) -> Paragraph:
+    """Hidden findings are counted like the others."""
+    before, after = (
+        {(*pair_of(gap), gap["metric"], gap["difference"] > 0) for gap in run.findings}
+        for run in (old, new)
+    )
+    counts = len(after - before), len(before - after), len(before & after)
+    return Paragraph("Findings: {} new, {} gone, {} in both runs.".format(*counts), "note")
 
 
-def _by_key(findings: list[Line]) -> dict[object, Line]:
-    return {(_key(gap), gap["difference"] > 0): gap for gap in findings}
+def headline_changes(old: Summary, new: Summary) -> Pairs:
+    known, pairs = replace(new, metrics=old.metrics | new.metrics), []
+    for metric in (metric for metric in HEADLINE_METRICS if metric in known.metrics):
+        was, now = (
+            formatter(known, metric)(run.figures.get((OVERALL, metric), {}).get("value"))
+            for run in (old, new)
+        )
+        pairs.append((f"{known.metrics[metric]['words']}, from {was}", now))
+    return Pairs(pairs, "figures")

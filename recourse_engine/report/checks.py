@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from pathlib import PurePath
 
 from recourse_engine.analysis.checks import IMPLAUSIBLE, Check
-from recourse_engine.analysis.comparison import Line
-from recourse_engine.analysis.groups import OVERALL, Group
+from recourse_engine.analysis.groups import OVERALL, Group, Line
 from recourse_engine.analysis.summary import Summary
 from recourse_engine.report import words
-from recourse_engine.report.changes import row_label, single_groups
 from recourse_engine.report.context import Context
 from recourse_engine.report.document import Block, Heading, Paragraph, Table
+from recourse_engine.report.findings import row_label
 
 FAULTS = {
     Check.out_of_range: "take a value beyond any in the data",
@@ -19,13 +18,6 @@ FAULTS = {
     Check.against_trend: "move a feature against the model's overall trend",
 }
 MOST_SUBJECTS = 5
-
-
-def _line(
-    summary: Summary, check: Check, group: Group = OVERALL, subject: str | None = None
-) -> Line | None:
-    lines = summary.lines("checks", group)
-    return next((x for x in lines if (x["check"], x["subject"]) == (check, subject)), None)
 
 
 def _subjects(summary: Summary, check: Check) -> list[Line]:
@@ -53,7 +45,7 @@ def _remedy(check: Check, subject: str, context: Context) -> str:
 def doubts(summary: Summary, context: Context) -> Iterator[str]:
     """Warnings that the rules allow what nobody could do."""
     for check in IMPLAUSIBLE:
-        if (line := _line(summary, check)) and line["failed"]:
+        if (line := summary.line("checks", check=check, subject=None)) and line["failed"]:
             subject = _subjects(summary, check)[0]["subject"]
             yield (
                 f"{line['failed']:,} of the {line['people']:,} plans "
@@ -63,13 +55,13 @@ def doubts(summary: Summary, context: Context) -> Iterator[str]:
 
 
 def firmness(summary: Summary, context: Context) -> Iterator[str]:
-    if line := _line(summary, Check.cap_alone):
+    if line := summary.line("checks", check=Check.cap_alone, subject=None):
         yield (
             f"Of the {line['people']:,} with no recourse, {line['failed']:,} would have a plan but "
             "for the cap of "
             f"{words.counted(context.policy.max_changes or 0, 'change')}.{_unknown(line)}"
         )
-    if line := _line(summary, Check.fails_overshoot):
+    if line := summary.line("checks", check=Check.fails_overshoot, subject=None):
         yield (
             f"{_surviving(line)} of the plans still win if the person goes up to "
             f"{100 * context.overshoot:g}% further than asked.{_unknown(line)}"
@@ -89,7 +81,7 @@ def _unknown(line: Line) -> str:
 def checks_section(summary: Summary, context: Context) -> Iterator[Block]:
     if not summary.lines("checks"):
         return
-    yield Heading("Checks of the plans")
+    yield Heading("Checks of the plans", 3)
     rows = [
         [
             words.capital(FAULTS[check]),
@@ -103,7 +95,7 @@ def checks_section(summary: Summary, context: Context) -> Iterator[Block]:
     if rows:
         header = ["The plans", "Where", "What would stop it", "Plans"]
         yield Table("Plans that a person may be unable to follow", header, rows, 3)
-    elif _line(summary, Check.out_of_range):
+    elif summary.line("checks", check=Check.out_of_range, subject=None):
         yield Paragraph(" ".join(f"No plans {fault}." for fault in FAULTS.values()))
     if sentences := list(firmness(summary, context)):
         yield Paragraph(" ".join(sentences))
@@ -121,21 +113,26 @@ def _by_group(summary: Summary, context: Context) -> Iterator[Table]:
             for line in _subjects(summary, Check.fails_other_model)
         },
         "No recourse for the cap alone": (Check.cap_alone, None),
+        "Can change no principal reason": (Check.reasons_fixed, None),
+        "Plans that touch no reason": (Check.plan_misses_reasons, None),
         "Unreadable rows": (Check.unreadable, None),
         "Absurdly large values": (Check.too_large, None),
     }
     columns = {
-        title: key for title, key in columns.items() if _line(summary, key[0], OVERALL, key[1])
+        title: key
+        for title, key in columns.items()
+        if summary.line("checks", check=key[0], subject=key[1])
     }
 
     def cell(group: Group, check: Check, subject: str | None) -> str:
-        line = _line(summary, check, group, subject)
-        if line is None or check.among != "plan_found":
+        line = summary.line("checks", group, check=check, subject=subject)
+        if line is None or check not in (Check.fails_overshoot, Check.fails_other_model):
             return words.estimate(line, words.percent)
         return f"{_surviving(line)}\n{words.span(1 - line['high'], 1 - line['low'], words.percent)}"
 
     rows = [
-        [row_label(g), *(cell(g, *key) for key in columns.values())] for g in single_groups(summary)
+        [row_label(summary, g, context.names), *(cell(g, *key) for key in columns.values())]
+        for g in (OVERALL, *summary.single_groups)
     ]
     if columns:
-        yield Table("The checks by group", ["Group", *columns], rows, folded=len(rows) > 15)
+        yield Table("The checks by group", ["Group", *columns], rows, folded=True)

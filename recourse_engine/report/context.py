@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from recourse_engine.analysis.attribution import Attribution
 from recourse_engine.analysis.settings import StatisticsSettings
@@ -11,9 +12,22 @@ from recourse_engine.policy.policy import Policy
 from recourse_engine.report.words import Names
 
 
+class Cover(NamedTuple):
+    """What the auditor says was audited."""
+
+    title: str
+    product: str | None
+    period: str | None
+    model_version: str | None
+    owner: str | None
+    rules_approved_by: str | None
+    favourable: str | None
+    """The outcome that the model predicts, in words."""
+
+
 @dataclass(frozen=True)
 class Context:
-    title: str
+    cover: Cover
     judge: Judge
     attribution: Attribution
     overshoot: float
@@ -24,7 +38,8 @@ class Context:
     names: Names
     statistics: StatisticsSettings
     hide_below: int
-    warnings: list[str]
+    controls: list[str]
+    weight: str | None
     finished: str
     files: Mapping[str, list[tuple[str, str]]]
     """By role, each input's name and SHA-256."""

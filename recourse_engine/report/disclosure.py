@@ -1,6 +1,6 @@
 """Takes small counts out of a summary, so that the reports never see them.
 
-A count is small if it is above 0 and below the setting. It is hidden in one of five layers, with
+A count is small if it is above 0 and below the setting. It is hidden in one of six layers, with
 every figure that would give it away. Further groups are hidden in the same layer until no
 subtraction from a total leads back to it.
 """
@@ -13,19 +13,20 @@ from typing import NamedTuple
 import polars as pl
 
 from recourse_engine.analysis.checks import Check
-from recourse_engine.analysis.comparison import Line
-from recourse_engine.analysis.groups import OVERALL, Group
+from recourse_engine.analysis.groups import OVERALL, Group, Line
+from recourse_engine.analysis.outcomes import OVERRIDES
 from recourse_engine.analysis.summary import Summary, group_of
 from recourse_engine.report.cover import END, START, Arc, Network
-from recourse_engine.report.veiled import veiled
 
 WHOLE_GROUP = ("people", "refused", "plan_found")
-UNREAD = ("invalid",)
+UNREAD = ("invalid", "excluded")
 APPROVALS = ("approved",)
 RECOURSE = ("no_recourse", "undecided", "plan_unproven")
 MOVERS = "movers of "
 SIZES = ("move", "cost", "rise", "usual_level")
 """How these columns start. Times the people and the scale, a mean cost is a sum of moves."""
+SEGMENT_PEOPLE = 6
+"""In multiples of the setting. A segment shows its gap alone, and only with this many a side."""
 RARE_FEATURES = "(features that few people change)"
 
 
@@ -34,6 +35,7 @@ class Hidden(NamedTuple):
     unread: set[Group]
     approvals: set[Group]
     recourse: set[Group]
+    overrides: set[Group]
     moves: set[Group]
     """Too few of their people move some feature, so no feature's sizes are shown for them."""
     rare_features: set[str]
@@ -45,18 +47,23 @@ class Disclosed(NamedTuple):
 
     summary: Summary
     hidden_groups: dict[str, int]
-    all_findings: list[Line]  # to be counted, never shown
-    veiled: list[Line]  # in place of the hidden findings
+    whole: Summary  # with nothing hidden, to be counted and ranked, and never shown
+    finding_count: int  # before any pooling
+    hide_below: int
     hides_anything: bool
 
 
 def disclose(summary: Summary, hide_below: int) -> Disclosed:
+    count, summary = len(summary.findings), summary.pooled or summary
     rare, movers = _movers(summary, hide_below)
     layer = _Layer(summary, hide_below, movers)
     whole = layer.hidden(WHOLE_GROUP, set())
-    unread, approvals, recourse = (layer.hidden(c, whole) for c in (UNREAD, APPROVALS, RECOURSE))
+    unread, approvals, recourse, overrides = (
+        layer.hidden(tuple(name for name in counts if name in summary.counts), whole)
+        for counts in (UNREAD, APPROVALS, RECOURSE, OVERRIDES)
+    )
     moves = layer.hidden(tuple(dict.fromkeys(name for _, name in movers)), whole)
-    hidden = Hidden(whole, unread, approvals, recourse, moves, rare)
+    hidden = Hidden(whole, unread, approvals, recourse, overrides, moves, rare)
     if any(layer.is_small(OVERALL, name) for name in WHOLE_GROUP):
         hidden.groups.update(map(group_of, summary.tables["groups"].iter_rows(named=True)))
     tables = {name: _shown(name, summary, hidden, hide_below) for name in summary.tables}
@@ -66,9 +73,7 @@ def disclose(summary: Summary, hide_below: int) -> Disclosed:
         before["attribute"]: len(before["groups"]) - len(after["groups"])
         for before, after in zip(summary.attributes, attributes, strict=True)
     }
-    unseen = (gap for gap in summary.findings if _line("gaps", gap, summary, hidden) is None)
-    veiled_lines = [veiled(summary, gap, hide_below) for gap in unseen]
-    return Disclosed(shown, fewer, summary.findings, veiled_lines, any(hidden))
+    return Disclosed(shown, fewer, summary, count, hide_below, any(hidden))
 
 
 def _movers(summary: Summary, hide_below: int) -> tuple[set[str], dict[tuple[Group, str], float]]:
@@ -77,7 +82,10 @@ def _movers(summary: Summary, hide_below: int) -> tuple[set[str], dict[tuple[Gro
     The features' costs add up to the mean cost, so the rare ones include one that isn't.
     """
     lines = summary.tables["features"].iter_rows(named=True)
-    counts = {(group_of(x), x["feature"]): round(x["changed"] * x["people"], 6) for x in lines}
+    counts = {
+        (group_of(x), x["feature"]): round(x["movers"] or x["changed"] * x["people"], 6)
+        for x in lines
+    }
     overall = sorted((n, name) for (group, name), n in counts.items() if group == OVERALL and n)
     few = sum(count < hide_below for count, _ in overall)
     rare = {name for _, name in overall[: few + 1 if few else 0]}
@@ -152,10 +160,14 @@ def _without_names(split: Line, hidden: set[Group]) -> Line:
 
 def _shown(name: str, summary: Summary, hidden: Hidden, hide_below: int) -> pl.DataFrame:
     table = summary.tables[name]
+    if name == "subgroups":
+        return table.filter([_names_nobody(line, hidden, hide_below) for line in table.to_dicts()])
     lines = (_line(name, line, summary, hidden) for line in table.iter_rows(named=True))
     shown = pl.DataFrame([line for line in lines if line], table.schema)
-    if name == "obstacles":
+    if name in ("obstacles", "plan_kinds"):
         return shown.filter(pl.col("people") >= hide_below)
+    if name in ("adjusted", "segments") and hide_below:
+        return _without_small_parts(name, shown, hide_below)
     if name != "reasons" or not hidden.rare_features:
         return shown
     is_rare = (pl.col("split") == "cost") & pl.col("part").is_in(hidden.rare_features)
@@ -163,6 +175,24 @@ def _shown(name: str, summary: Summary, hidden: Hidden, hide_below: int) -> pl.D
     together = shown.filter(is_rare).group_by(keys, maintain_order=True).agg(pl.sum("difference"))
     together = together.with_columns(part=pl.lit(RARE_FEATURES))
     return pl.concat([shown.filter(~is_rare), together], how="diagonal")
+
+
+def _names_nobody(subgroup: Line, hidden: Hidden, hide_below: int) -> bool:
+    named = {Group(part["subject"], part["level"]) for part in subgroup["conditions"]}
+    fewest = min(subgroup["people"], subgroup["reference_people"])
+    return fewest >= hide_below and named.isdisjoint(hidden.groups)
+
+
+def _without_small_parts(name: str, table: pl.DataFrame, hide_below: int) -> pl.DataFrame:
+    """These tables split a group further, so their sizes and rates could give a small count."""
+    sizes = ["people", "reference_people"]
+    if name == "segments":
+        table = table.filter(pl.min_horizontal(sizes) >= SEGMENT_PEOPLE * hide_below)
+        blanked = [*sizes, "value", "reference_value", "ratio", "ratio_low", "ratio_high"]
+        return table.with_columns(pl.lit(None, table.schema[key]).alias(key) for key in blanked)
+    lone = ["unmatched", "reference_unmatched"]
+    is_safe = ~pl.any_horizontal(pl.col(lone).is_between(1, hide_below - 1))
+    return table.with_columns(pl.when(is_safe).then(pl.col(key)) for key in (*sizes, *lone))
 
 
 def _line(table: str, line: Line, summary: Summary, hidden: Hidden) -> Line | None:
@@ -184,7 +214,11 @@ def _line(table: str, line: Line, summary: Summary, hidden: Hidden) -> Line | No
     ):
         line = line | {key: None for key in line if key.startswith(SIZES)}
     if metric is None:
-        return None if line.get("split") != "distance" and involved & hidden.recourse else line
+        return (
+            None
+            if line.get("split") not in ("distance", "standing") and involved & hidden.recourse
+            else line
+        )
     among = summary.metrics[metric]["among"] if metric in summary.metrics else None
     if involved & _given_away_by(metric, among, hidden):
         return None
@@ -198,6 +232,8 @@ def _given_away_by(metric: str, among: str | None, hidden: Hidden) -> set[Group]
     """The groups for which this figure would lead to a hidden count."""
     if metric in ("people", *UNREAD):
         return hidden.unread | hidden.approvals
+    if metric.removesuffix("_rate") in OVERRIDES:
+        return hidden.overrides | hidden.approvals
     if among == "people" or metric in APPROVALS:
         return hidden.approvals
     # The groups' means average to everyone's, which would tell how many plans each rests on.

@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 
 @dataclass(frozen=True)
 class Heading:
     text: str
     level: int = 2
+    starts_page: bool = False
+    short: str = ""
+    """For the contents bar."""
     kind: str = "heading"
 
 
@@ -46,4 +49,42 @@ class Chart:
     kind: str = "chart"
 
 
-Block = Heading | Paragraph | Bullets | Table | Chart
+@dataclass(frozen=True)
+class Pairs:
+    """Labels with their values: in a line of small print, or as large figures."""
+
+    pairs: Sequence[tuple[str, str]]
+    kind: Literal["facts", "figures"]
+
+
+class Band(NamedTuple):
+    label: str
+    share: float
+    """Of the whole width."""
+    tone: Literal["good", "refused", "plan", "none", "apart"]
+
+
+@dataclass(frozen=True)
+class Flow:
+    """Everyone as one bar, and the refused as another. It is drawn at any width."""
+
+    rows: Sequence[tuple[str, Sequence[Band]]]
+    kind: str = "flow"
+
+
+@dataclass(frozen=True)
+class Beside:
+    """Numbered sentences, with their chart at the side."""
+
+    lines: Sequence[str]
+    chart: Chart | None
+    is_numbered: bool = True
+    kind: str = "beside"
+
+
+@dataclass(frozen=True)
+class SignOff:
+    kind: str = "sign-off"
+
+
+Block = Heading | Paragraph | Bullets | Table | Chart | Pairs | Flow | Beside | SignOff

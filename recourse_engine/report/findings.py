@@ -1,22 +1,20 @@
-"""Findings in plain sentences, and the opening of the report."""
+"""One finding in a plain sentence, and the table of them all."""
 
 import math
-from collections import Counter
-from collections.abc import Iterator
 
-from recourse_engine.analysis.comparison import Line
-from recourse_engine.analysis.groups import OVERALL, Group
-from recourse_engine.analysis.summary import Summary, group_of
+from recourse_engine.analysis.groups import OVERALL, Group, Line
+from recourse_engine.analysis.summary import Summary, first_with, group_of
 from recourse_engine.report import words
-from recourse_engine.report.context import Context
 from recourse_engine.report.disclosure import Disclosed
-from recourse_engine.report.document import Block, Bullets, Heading, Paragraph, Table
+from recourse_engine.report.document import Table
+from recourse_engine.report.words import Names
 
-LEADING_METRICS = ("recourse_rate", "mean_cost", "approval_rate", "median_cost")
-GROUPS_IN_SENTENCES, SENTENCES_A_GROUP, SENTENCES_AN_INTERSECTION = 12, 3, 1
-MOST_VEILED = 12
-UNEVEN = 0.01
-AMONG = {"people": "people", "refused": "refused people", "plan_found": "people with a plan"}
+AMONG = {
+    "people": "people",
+    "approved": "people whom the model approves",
+    "refused": "refused people",
+    "plan_found": "people with a plan",
+}
 VERDICTS = {
     "flagged": "finding",
     "borderline": "real, but borderline",
@@ -24,12 +22,6 @@ VERDICTS = {
     "small": "no material gap",
     "too_few": "too few people",
 }
-OTHER_VERDICTS = (
-    ("borderline", "{:,} found a real gap just short of that size"),
-    ("small", "{:,} found no material gap"),
-    ("unclear", "{:,} could not tell"),
-    ("too_few", "{:,} had too few people to tell"),
-)
 UNDER_SCENARIO = {
     "holds": "holds",
     "reversed": "is reversed",
@@ -39,6 +31,35 @@ UNDER_SCENARIO = {
     "unaffected": "is unaffected",
     "not_comparable": "can't be compared",
 }
+BASES = {"gaps": "", "adjusted": ", like for like", "calibrated": ", by the calibrated estimate"}
+NAMELESS = "A finding concerns a group that is too small to name."
+MOST_ROWS = 200
+
+
+def who(summary: Summary, group: Group, names: Names) -> str:
+    if group == OVERALL:
+        return "everyone"
+    split = first_with(summary.attributes, attribute=group.attribute)
+    assert split
+    return names.people(list(map(Group, split["parts"], split["groups"][group.label])))
+
+
+def row_label(summary: Summary, group: Group, names: Names) -> str:
+    """Shorter than `who`, for a table or a chart."""
+    text = who(summary, group, names).removeprefix("people whose ")
+    return words.capital(text.replace(" and whose ", ", "))
+
+
+def pair_of(gap: Line) -> tuple[Group, Group]:
+    return group_of(gap), Group(gap["attribute"], gap["reference"])
+
+
+def values_of(summary: Summary, gap: Line) -> list[float]:
+    """The group's and the reference's. None for a whole curve."""
+    if gap["value"] is not None:
+        return [gap["value"], gap["reference_value"]]
+    lines = (summary.figures.get((group, gap["metric"])) for group in pair_of(gap))
+    return [line["value"] for line in lines if line]  # a run before format 3
 
 
 def formatter(summary: Summary, metric: str) -> words.Format:
@@ -58,229 +79,61 @@ def gap_size(summary: Summary, gap: Line) -> tuple[str, str]:
     return size, words.span(gap["ratio_low"], gap["ratio_high"], words.number)
 
 
-def finding_sentence(summary: Summary, gap: Line) -> str:
-    metric, group = gap["metric"], group_of(gap)
-    pair = group, Group(group.attribute, gap["reference"])
+def _claim(summary: Summary, gap: Line, names: Names) -> str:
+    subject = summary.metrics[gap["metric"]]["words"] if values_of(summary, gap) else words.CURVE
+    group, reference = (who(summary, each, names) for each in pair_of(gap))
+    way = "higher" if gap["difference"] > 0 else "lower"
+    return f"The {subject} is {way} for {group} than for {reference}{BASES[gap['basis']]}"
+
+
+def finding_sentence(summary: Summary, gap: Line, names: Names) -> str:
     size, interval = gap_size(summary, gap)
-    is_higher, is_rate = gap["difference"] > 0, summary.metrics[metric]["kind"] == "rate"
-    way = "higher" if is_higher else "lower"
-    comparison = f"{way} for {words.group_name(group)} than for {pair[1].label}"
-    if (group, metric) in summary.figures:
-        values = _both(summary, pair, metric, formatter(summary, metric))
-        size = f"a gap of {size}" if is_rate else f"a ratio of {words.number(gap['ratio'])}"
-        claim = f"The {summary.metrics[metric]['words']} is {comparison}: {values}"
-        claim += f", {size}" if interval else ""
-    else:
-        claim = f"The {words.CURVE} is {comparison}: at its widest, a gap of {size}"
-    among = AMONG[summary.metrics[metric]["among"]]
-    people = f"{words.count(gap['people'])} and {words.count(gap['reference_people'])} {among}"
-    if gap["people"] is None:
-        people = (
-            f"those with a plan among {_both(summary, pair, 'refused', words.count, 'and')} refused"
+    values = " against ".join(map(formatter(summary, gap["metric"]), values_of(summary, gap)))
+    sentence = f"{_claim(summary, gap, names)}: {values or 'at its widest'}"
+    return sentence + (f", or {size} (95% interval {interval})." if interval else ".")
+
+
+def is_shown(disclosed: Disclosed, gap: Line) -> bool:
+    keys = {key: gap[key] for key in ("attribute", "group", "metric", "basis")}
+    return first_with(disclosed.summary.findings, **keys) is not None
+
+
+def shown_finding(disclosed: Disclosed, gap: Line, names: Names) -> Line:
+    """One whose figures are hidden still gets a sentence, too coarse to give a count away."""
+    whole, keys = disclosed.whole, ("attribute", "group", "reference", "metric")
+    if is_shown(disclosed, gap):
+        return {key: gap[key] for key in keys} | {"sentence": finding_sentence(whole, gap, names)}
+    if any(whole.figures[g, "people"]["value"] < disclosed.hide_below for g in pair_of(gap)):
+        return dict.fromkeys(keys, "") | {"sentence": NAMELESS}
+    sentence = _claim(whole, gap, names)
+    # In groups this large, a tenth spans more people than any hidden count, and so on.
+    fewest = min(gap["people"], gap["reference_people"]) / max(disclosed.hide_below, 1)
+    if step := next((step for step in (1, 5, 10) if fewest >= 100 / step), None):
+        sentence += _rough_size(gap, whole.metrics[gap["metric"]]["kind"] == "rate", step)
+    return {key: gap[key] for key in keys} | {"sentence": f"{sentence}."}
+
+
+def _rough_size(gap: Line, is_rate: bool, step: int) -> str:
+    if is_rate:
+        size = step * round(abs(100 * gap["difference"]) / step)
+        return f", by about {size} points" if size else f", by under {step} points"
+    if gap["ratio"] and math.isfinite(gap["ratio"]):
+        return f", at about {gap['ratio']:.2g} times"
+    return ""
+
+
+def findings_table(disclosed: Disclosed, names: Names) -> Table:
+    whole, rows = disclosed.whole, []
+    for gap in whole.findings[:MOST_ROWS]:
+        under = whole.scenario_verdicts.get((*group_of(gap), gap["metric"]), {}).items()
+        notes = [
+            f"Under “{name}” it {UNDER_SCENARIO[v]}." for name, v in under if v != "unaffected"
+        ]
+        p_value = "<0.001" if gap["p_value"] < 0.001 else f"{gap['p_value']:.3f}"
+        sentence = shown_finding(disclosed, gap, names)["sentence"]
+        shown = is_shown(disclosed, gap)
+        rows.append(
+            [f"{sentence}\n{' '.join(notes * shown)}".strip(), p_value if shown else "hidden"]
         )
-    sentence = f"{claim} ({f'95% interval {interval}; ' if interval else ''}{people})."
-    return sentence if is_rate else f"{sentence} {_no_recourse(summary, pair)}"
-
-
-def _both(
-    summary: Summary,
-    pair: tuple[Group, Group],
-    metric: str,
-    show: words.Format,
-    link: str = "against",
-) -> str:
-    values = (summary.figures[group, metric]["value"] for group in pair)
-    return f" {link} ".join(map(show, values))
-
-
-def _no_recourse(summary: Summary, pair: tuple[Group, Group]) -> str:
-    if any((group, "recourse_rate") not in summary.figures for group in pair):
-        return "The shares with no recourse are hidden, because a count is small."
-    if not any(summary.figures[group, "no_recourse"]["value"] for group in pair):
-        return "Nobody in either group is proven to have no recourse."
-    proven = (
-        summary.figures[group, "no_recourse"]["value"] / summary.figures[group, "refused"]["value"]
-        for group in pair
-    )
-    return f"Of the refused, {' against '.join(map(words.percent, proven))} have no recourse."
-
-
-def findings_by_group(summary: Summary) -> dict[Group, list[Line]]:
-    """Single attributes come first, and larger groups before smaller ones."""
-    parts = {split["attribute"]: len(split["parts"]) for split in summary.attributes}
-
-    def rank(gap: Line) -> tuple[int, float, Group, int]:
-        refused = summary.figures[group_of(gap), "refused"]["value"]
-        place = (*LEADING_METRICS, gap["metric"]).index(gap["metric"])
-        return parts[gap["attribute"]], -refused, group_of(gap), place
-
-    by_group: dict[Group, list[Line]] = {}
-    for gap in sorted(summary.findings, key=rank):
-        by_group.setdefault(group_of(gap), []).append(gap)
-    return by_group
-
-
-def overview(summary: Summary, margin: float) -> list[str]:
-    counts = summary.counts
-    refused = counts["refused"]
-    judged = words.counted(counts["people"] - counts["invalid"], "person", "people")
-    if not refused:
-        return [f"The model refuses none of {judged}."]
-    sentences = [
-        f"The model refuses {refused:,} of {judged}.",
-        f"A change that wins approval{_by(margin)} exists for {counts['plan_found']:,} of them "
-        f"({words.percent(counts['plan_found'] / refused)}).",
-    ]
-    if stuck := counts["no_recourse"]:
-        share = words.percent(stuck / refused)
-        sentences.append(f"For {stuck:,} ({share}) it is proven that no allowed change does.")
-    if counts["undecided"]:
-        sentences.append(f"For {counts['undecided']:,} the search ended undecided.")
-    cost = summary.figures.get((OVERALL, "median_cost"))
-    if cost and cost["value"] is not None:
-        interval = words.span(cost["low"], cost["high"], words.number)
-        sentences.append(
-            f"The median cost of the cheapest plan is {words.number(cost['value'])} "
-            f"(95% interval {interval})."
-        )
-    return sentences
-
-
-def left_out(summary: Summary) -> Iterator[str]:
-    """For each attribute, the group that has most of its people in no figure, if it stands out."""
-    for name, among, what in (
-        ("invalid", "people", "can't be read"),
-        ("undecided", "refused", "are undecided"),
-    ):
-        overall = summary.counts[name] / max(summary.counts[among], 1)
-        for split in (split for split in summary.attributes if len(split["parts"]) == 1):
-            groups = (Group(split["attribute"], label) for label in split["groups"])
-            shares = {
-                group: summary.figures[group, name]["value"] / total
-                for group in groups
-                if (group, name) in summary.figures
-                and (total := summary.figures.get((group, among), {}).get("value"))
-            }
-            worst = max(shares, key=shares.__getitem__, default=None)
-            if worst and shares[worst] > overall + UNEVEN:
-                yield (
-                    f"In {words.group_name(worst)}, {words.percent(shares[worst])} of the "
-                    f"{AMONG[among]} {what}, against {words.percent(overall)} overall. Leaving "
-                    "them out can make or hide a gap."
-                )
-
-
-def _by(margin: float) -> str:
-    return f" by a margin of {margin:g}" if margin else ""
-
-
-def findings_section(disclosed: Disclosed, context: Context, doubts: list[str]) -> Iterator[Block]:
-    summary = disclosed.summary
-    yield Heading("Findings")
-    yield Paragraph(" ".join(overview(summary, context.policy.margin)))
-    yield from (
-        Paragraph(words.capital(warning), "warning")
-        for warning in [*context.warnings, *left_out(summary), *doubts]
-    )
-    yield Paragraph(_tally_of_verdicts(disclosed))
-    if read := [
-        s["attribute"] for s in summary.attributes if s["attribute"] in context.model.inputs
-    ]:
-        yield Paragraph(f"The model itself takes {words.joined(read)} as input.")
-    yield Paragraph(
-        f"Recourse is an allowed change that would win approval{_by(context.policy.margin)}, and "
-        "the recourse rate is the share of refused people who have one. Where the auditor set no "
-        f"weight or price, {COST_IN_SHORT[context.policy.measure]} This report measures, and "
-        "passes no legal verdict.",
-        "note",
-    )
-    yield from _findings_in_sentences(summary)
-    yield from _veiled_findings(disclosed)
-
-
-def _findings_in_sentences(summary: Summary) -> Iterator[Block]:
-    by_group = findings_by_group(summary)
-    single = {split["attribute"] for split in summary.attributes if len(split["parts"]) == 1}
-    for group, gaps in list(by_group.items())[:GROUPS_IN_SENTENCES]:
-        count = words.counted(len(gaps), "finding")
-        yield Heading(f"{words.group_name(group)} against {gaps[0]['reference']}: {count}", 4)
-        most = SENTENCES_A_GROUP if group.attribute in single else SENTENCES_AN_INTERSECTION
-        yield Bullets([_with_scenarios(summary, gap) for gap in gaps[:most]])
-    if rest := [words.group_name(group) for group in list(by_group)[GROUPS_IN_SENTENCES:]]:
-        yield Heading("Other groups with findings", 4)
-        yield Paragraph(f"{'; '.join(rest)}.")
-    if by_group:
-        yield Paragraph("These are each group's main findings. The appendix has them all.", "note")
-
-
-COST_IN_SHORT = {
-    "distance": "a cost of 1 is about one typical difference between people, in one feature.",
-    "percentile": "a cost of 0.1 is a move past a tenth of all people, in one feature.",
-    "changes": "a plan costs as much as it has changes.",
-}
-
-
-def _tally_of_verdicts(disclosed: Disclosed) -> str:
-    summary = disclosed.summary
-    if not summary.attributes:
-        return "The audit names no groups, so none were compared."
-    sentences = [
-        f"The audit has {words.counted(len(disclosed.all_findings), 'finding')}. A finding is a "
-        "gap between groups that is both large enough to matter and too large to put down to "
-        "chance."
-    ]
-    verdicts = Counter(summary.tables["gaps"]["verdict"])
-    if others := [text.format(verdicts[key]) for key, text in OTHER_VERDICTS if verdicts[key]]:
-        sentences.append(f"Of the other comparisons shown here, {words.joined(others)}.")
-    if verdicts["unclear"] or verdicts["too_few"]:
-        sentences.append("Not being able to tell doesn't mean that there is no gap.")
-    return " ".join(sentences)
-
-
-def _veiled_findings(disclosed: Disclosed) -> Iterator[Block]:
-    if not disclosed.veiled:
-        return
-    yield Heading(f"With hidden figures: {words.counted(len(disclosed.veiled), 'finding')}", 4)
-    yield Paragraph(
-        "Their exact figures would reveal the count of a very small group. The auditor has them "
-        "in summary.json."
-    )
-    sentences = list(dict.fromkeys(line["sentence"] for line in disclosed.veiled))
-    rest = len(sentences[MOST_VEILED:])
-    yield Bullets(sentences[:MOST_VEILED] + [f"And {rest:,} more."] * bool(rest))
-
-
-def _with_scenarios(summary: Summary, gap: Line) -> str:
-    by_verdict: dict[str, list[str]] = {}
-    for scenario, verdict in _scenario_verdicts(summary, gap).items():
-        if verdict != "unaffected":
-            by_verdict.setdefault(verdict, []).append(f"“{scenario}”")
-    under = [
-        f"{UNDER_SCENARIO[key]} under {words.joined(names)}" for key, names in by_verdict.items()
-    ]
-    return finding_sentence(summary, gap) + (f" This {'; it '.join(under)}." if under else "")
-
-
-def _scenario_verdicts(summary: Summary, gap: Line) -> dict[str, str]:
-    return summary.scenario_verdicts.get((*group_of(gap), gap["metric"]), {})
-
-
-def findings_table(summary: Summary, context: Context) -> Table:
-    rows = []
-    for group, gaps in findings_by_group(summary).items():
-        for gap in gaps:
-            under = _scenario_verdicts(summary, gap).items()
-            scenarios = "; ".join(
-                f"{name}: {UNDER_SCENARIO[verdict].removeprefix('is ')}" for name, verdict in under
-            )
-            rows.append(
-                [
-                    f"{group.label}\n{group.attribute}, against {gap['reference']}",
-                    f"{words.capital(summary.metrics[gap['metric']]['words'])}\n{scenarios}".strip(),
-                    "\n".join(gap_size(summary, gap)),
-                    f"{words.count(gap['people'])}\nagainst {words.count(gap['reference_people'])}",
-                    "<0.001" if gap["p_value"] < 0.001 else f"{gap['p_value']:.3f}",
-                ]
-            )
-    metric = "Metric, and under scenarios" if context.scenarios else "Metric"
-    return Table("Every finding", ["Group", metric, "Gap", "People", "Adjusted p"], rows, 2, True)
+    rest = f" (the first {MOST_ROWS}; the workbook has all)" * (len(whole.findings) > MOST_ROWS)
+    return Table(f"Every finding{rest}", ["Finding", "Corrected p"], rows, 1, True)

@@ -1,63 +1,66 @@
-"""The report's section on groups."""
+"""The appendix's figures for every group."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from recourse_engine.analysis.comparison import Line
-from recourse_engine.analysis.groups import OVERALL, Group
-from recourse_engine.analysis.summary import Summary, group_of
+from recourse_engine.analysis.groups import OVERALL, Group, Line
+from recourse_engine.analysis.metrics import HEADLINE_METRICS, OVERRIDE_RATES
+from recourse_engine.analysis.summary import Summary, first_with
 from recourse_engine.report import charts, words
 from recourse_engine.report.context import Context
 from recourse_engine.report.disclosure import Disclosed
 from recourse_engine.report.document import Block, Chart, Heading, Paragraph, Table
-from recourse_engine.report.findings import AMONG, VERDICTS, formatter, gap_size
+from recourse_engine.report.findings import AMONG, VERDICTS, formatter, gap_size, row_label, who
 
 COUNT_WORDS = {
     "people": "People",
+    "excluded": "Excluded",
+    "invalid": "Unreadable",
     "approved": "Approved",
     "plan_found": "Plan found",
     "no_recourse": "Proven none",
     "undecided": "Undecided",
-    "invalid": "Invalid",
 }
-HEADLINE_METRICS = ("approval_rate", "recourse_rate", "mean_cost", "median_cost")
-MOST_CHART_ROWS, MOST_CHARTED_SPLITS, MOST_OPEN_ROWS = 30, 8, 12
+MOST_CHARTED_SPLITS, MOST_OPEN_ROWS = 4, 12
 HIDDEN = "hidden"
 
 
 def groups_section(disclosed: Disclosed, context: Context) -> Iterator[Block]:
-    summary = disclosed.summary
-    yield Heading("Groups")
+    summary, everyone = disclosed.summary, [OVERALL, *disclosed.summary.single_groups]
+    yield Heading("Every group", 3)
     yield Paragraph(
-        "Under each estimate in a table stands its 95% interval. A finding must pass a stricter "
-        "test, because the audit makes many comparisons: two intervals can lie apart and still "
-        "read “can't tell”.",
+        "Under each estimate stands its 95% interval. A finding must pass a stricter test, because "
+        "the audit makes many comparisons: two intervals can lie apart and still read “can't "
+        "tell”. The workbook has every metric, and every pair of attributes.",
         "note",
     )
-    yield Heading("Everyone", 3)
-    yield _counts_table(summary, [OVERALL], "What became of each row of the data")
+    yield _counts_table(summary, everyone, context)
     yield from _overall_table(summary)
     if not summary.attributes:
-        yield from _curves_chart(summary, [OVERALL], "everyone")
-    for at, split in enumerate(summary.attributes):
-        yield Heading(f"By {split['attribute']}", 3)
-        yield from _remarks(split, disclosed, context)
+        yield from _curves_chart(summary, [OVERALL], "", context)
+    metrics = [
+        m for m in (*HEADLINE_METRICS, *(m.name for m in OVERRIDE_RATES)) if m in summary.metrics
+    ]
+    for at, split in enumerate(summary.single_attributes):
+        name = context.names.feature(split["attribute"])
         groups = [Group(split["attribute"], label) for label in split["groups"]]
-        if groups and at < MOST_CHARTED_SPLITS:
-            yield from _charts(summary, split, groups)
+        yield Heading(f"By {name}", 4)
+        yield from _remarks(split, disclosed, context)
         if groups:
-            folded = len(split["parts"]) > 1 or len(groups) > MOST_OPEN_ROWS
-            yield _counts_table(summary, groups, f"Counts by {split['attribute']}", folded)
-            yield _metrics_table(summary, split, groups, folded)
+            yield metrics_table(
+                summary, f"Rates and costs by {name}", groups, metrics, context, True
+            )
+            yield from _other_bases(summary, groups, context)
+        if at < MOST_CHARTED_SPLITS:
+            yield from _curves_chart(summary, groups, f", by {name}", context)
 
 
 def _remarks(split: Line, disclosed: Disclosed, context: Context) -> Iterator[Paragraph]:
     name, remarks = split["attribute"], []
     if split["reference"] is not None:
-        remarks.append(f"Each group is compared with {split['reference']}.")
+        reference = who(disclosed.summary, Group(name, split["reference"]), context.names)
+        remarks.append(f"Each group is compared with {reference}.")
     if name in context.model.inputs:
-        remarks.append(
-            f"The model itself reads {name}, so it can bear directly on a person's score."
-        )
+        remarks.append("The model itself reads this, so it can bear directly on a person's score.")
     if split["estimated"]:
         remarks.append("Membership is estimated, so counts are sums of probabilities: see Limits.")
     if hidden := disclosed.hidden_groups[name]:
@@ -68,18 +71,17 @@ def _remarks(split: Line, disclosed: Disclosed, context: Context) -> Iterator[Pa
         yield Paragraph(" ".join(remarks))
 
 
-def _counts_table(
-    summary: Summary, groups: list[Group], caption: str, folded: bool = False
-) -> Table:
+def _counts_table(summary: Summary, groups: list[Group], context: Context) -> Table:
     def cell(group: Group, name: str) -> str:
         line = summary.figures.get((group, name))
         return words.count(line["value"]) if line else HIDDEN
 
+    names = [name for name in COUNT_WORDS if summary.counts.get(name)]
     rows = [
-        ["Everyone" if group == OVERALL else group.label, *(cell(group, n) for n in COUNT_WORDS)]
-        for group in groups
+        [row_label(summary, g, context.names), *(cell(g, name) for name in names)] for g in groups
     ]
-    return Table(caption, ["Group", *COUNT_WORDS.values()], rows, folded=folded)
+    header = ["Group", *map(COUNT_WORDS.__getitem__, names)]
+    return Table("What became of each row of the data", header, rows, folded=True)
 
 
 def _overall_table(summary: Summary) -> Iterator[Table]:
@@ -94,93 +96,83 @@ def _overall_table(summary: Summary) -> Iterator[Table]:
     header = ["Metric", "Among", "Value", "95% interval"]
     if rows:
         yield Table(
-            "Overall figures", header + ["Bounds left by unproven rows"] * bool(unproven), rows, 2
+            "Overall figures",
+            header + ["Bounds left by unproven rows"] * bool(unproven),
+            rows,
+            2,
+            True,
         )
 
 
-def _gaps(summary: Summary, split: Line) -> dict[tuple[Group, str], Line]:
-    lines = summary.tables["gaps"].filter(attribute=split["attribute"]).iter_rows(named=True)
-    return {(group_of(line), line["metric"]): line for line in lines}
+def _verdict(summary: Summary, gap: Line) -> str:
+    return f"◆ {gap_size(summary, gap)[0]}" if gap["flagged"] else VERDICTS[gap["verdict"]]
 
 
-def _metrics_table(summary: Summary, split: Line, groups: list[Group], folded: bool) -> Table:
-    metrics, gaps = [m for m in HEADLINE_METRICS if m in summary.metrics], _gaps(summary, split)
-
-    def cell(group: Group, metric: str) -> str:
+def metrics_table(
+    summary: Summary,
+    caption: str,
+    groups: Sequence[Group],
+    metrics: Sequence[str],
+    context: Context,
+    folded: bool = False,
+) -> Table:
+    def cell(group: Group, metric: str, gaps: list[Line]) -> str:
         if (group, metric) not in summary.figures:
             return HIDDEN
         text = words.estimate(summary.figures[group, metric], formatter(summary, metric))
-        if gap := gaps.get((group, metric)):
-            size = f"◆ {gap_size(summary, gap)[0]}" if gap["flagged"] else VERDICTS[gap["verdict"]]
-            return f"{text}\n{size}"
-        return text
+        gap = first_with(gaps, metric=metric)
+        return f"{text}\n{_verdict(summary, gap)}" if gap else text
 
     rows = [
-        [group.label + "\nreference" * (group.label == split["reference"])]
-        + [cell(group, metric) for metric in metrics]
+        [
+            row_label(summary, group, context.names),
+            *(cell(group, metric, gaps) for metric in metrics),
+        ]
         for group in groups
+        for gaps in [summary.lines("gaps", group)]
     ]
     header = ["Group", *(words.capital(summary.metrics[metric]["words"]) for metric in metrics)]
-    return Table(
-        f"Rates and costs by {split['attribute']} (◆ marks a finding)", header, rows, 1, folded
-    )
+    return Table(f"{caption} (◆ marks a finding)", header, rows, 1, folded)
 
 
-def _charts(summary: Summary, split: Line, groups: list[Group]) -> Iterator[Chart]:
-    gaps = _gaps(summary, split)
-    flagged = {group for (group, _), gap in gaps.items() if gap["flagged"]}
+def _other_bases(summary: Summary, groups: list[Group], context: Context) -> Iterator[Table]:
+    for table, title in (("adjusted", "Like for like"), ("calibrated", "Calibrated")):
+        rows = [
+            [
+                row_label(summary, group, context.names),
+                words.capital(summary.metrics[gap["metric"]]["words"]),
+                "\n".join(gap_size(summary, raw)),
+                "\n".join([*gap_size(summary, gap), VERDICTS[gap["verdict"]]]),
+            ]
+            for group in groups
+            for gap in summary.lines(table, group)
+            if gap["metric"] in HEADLINE_METRICS
+            and (raw := summary.line("gaps", group, metric=gap["metric"]))
+        ]
+        if rows:
+            yield Table(f"{title} gaps", ["Group", "Metric", "As measured", title], rows, 2, True)
 
-    def refused(group: Group) -> float:
-        return float(summary.figures[group, "refused"]["value"])
 
-    def point(group: Group, metric: str) -> charts.Point | None:
-        line, gap = summary.figures.get((group, metric)), gaps.get((group, metric), {})
-        mark = "flagged" if gap.get("flagged") else "plain"
-        mark = "reference" if group.label == split["reference"] else mark
-        return charts.Point(line["value"], line["low"], line["high"], mark) if line else None
-
-    ranked = sorted(
-        filter(refused, groups),
-        key=lambda g: (g.label != split["reference"], g not in flagged, -refused(g)),
-    )
-    if not (shown := [group for group in groups if group in ranked[:MOST_CHART_ROWS]]):
-        return
-    panels = [
-        charts.Panel(
-            "Recourse rate", [point(group, "recourse_rate") for group in shown], True, HIDDEN
-        ),
-        charts.Panel("Mean cost of a plan", [point(group, "mean_cost") for group in shown]),
+def _curves_chart(
+    summary: Summary, groups: list[Group], subject: str, context: Context
+) -> Iterator[Chart]:
+    found = {group: lines for group in groups if (lines := summary.lines("curves", group))}
+    curves = [
+        charts.Curve(
+            row_label(summary, group, context.names),
+            *([line[key] for line in found[group]] for key in ("budget", "value")),
+        )
+        for group in sorted(found, key=lambda group: -found[group][0]["people"])[
+            : len(charts.LINE_COLOURS)
+        ]
     ]
-    yield Chart(
-        f"Who has recourse, and at what cost, by {split['attribute']}",
-        "Each mark is a group's figure, and its line the 95% interval. A square is the reference "
-        "group, and a diamond a finding. A low rate or a high cost is worse for the group. Costs "
-        f"count only those who have a plan, so read the two together.{_some_of(shown, ranked)}",
-        charts.intervals([group.label for group in shown], panels),
-    )
-    if len(split["parts"]) == 1:
-        yield from _curves_chart(summary, ranked, split["attribute"])
-
-
-def _some_of(shown: list, ranked: list[Group]) -> str:
-    if len(shown) == len(ranked):
-        return ""
-    return f" It shows {len(shown)} of {len(ranked)} groups: those with findings, then the largest."
-
-
-def _curves_chart(summary: Summary, ranked: list[Group], subject: str) -> Iterator[Chart]:
-    curves: list[charts.Curve] = []
-    for group in ranked:
-        if len(curves) < len(charts.LINE_COLOURS) and (lines := summary.lines("curves", group)):
-            columns = ([line[key] for line in lines] for key in ("budget", "value", "low", "high"))
-            curves.append(charts.Curve("Everyone" if group == OVERALL else group.label, *columns))
     if curves:
-        budgets = curves[0].budgets
+        budgets, some = curves[0].budgets, f" It shows the {len(curves)} largest groups."
         yield Chart(
-            f"Who can win approval within a budget: {subject}",
+            f"Who can win approval within a budget{subject}",
             "Pick a budget along the bottom, and read off the share of refused people whose "
-            "cheapest plan costs no more. A lower curve means that the group must do more. Bands "
-            "are 95% intervals. The dearest plans may lie beyond the right edge."
-            + _some_of(curves, ranked),
+            "cheapest plan costs no more. The dearest plans lie beyond the right edge."
+            + some
+            * (len(curves) < len(found)),
             charts.curves(curves, budgets[round(0.95 * (len(budgets) - 1))]),
         )

@@ -21,23 +21,27 @@ LIMITS = (
     "another.",
     "Costs are those of people who have a plan. A group can have low costs because its hardest "
     "cases have no plan at all.",
-    "Gaps are not adjusted for other differences between the groups.",
+    "A gap is adjusted for other differences between the groups only where it says “like "
+    "for like”.",
 )
 ESTIMATED_MEMBERSHIP = (
     "Where membership is estimated, each person counts towards each group by their probability. "
     "That blurs the groups, so gaps usually come out smaller than they are. They can come out "
     "larger if what the estimate rests on, such as an address, also bears on the score. The "
-    "intervals don't include this bias."
+    "intervals don't include this bias. The calibrated estimate has none, if the probabilities are "
+    "right on average and say nothing else about the outcome. If what they rest on does "
+    "bear on the "
+    "score, it usually overstates the gap."
 )
 
 
 def method_section(disclosed: Disclosed, context: Context) -> Iterator[Block]:
-    yield Heading("Method")
+    yield Heading("Method", 3)
     yield Bullets(list(_method(disclosed, context)))
-    yield Heading("Limits")
+    yield Heading("Limits", 3)
     estimated = any(split["estimated"] for split in disclosed.summary.attributes)
     yield Bullets([*LIMITS, *[ESTIMATED_MEMBERSHIP] * estimated])
-    yield Heading("Provenance")
+    yield Heading("Provenance", 3)
     yield Paragraph(
         "With the run's folder, the command “recourse-audit verify” checks these hashes, every "
         "plan and every figure."
@@ -48,6 +52,10 @@ def method_section(disclosed: Disclosed, context: Context) -> Iterator[Block]:
 def _method(disclosed: Disclosed, context: Context) -> Iterator[str]:
     settings, counts = context.statistics, disclosed.summary.counts
     unproven = counts["undecided"] + counts["plan_unproven"]
+    by_ratio = (
+        f" So is a ratio of {settings.min_rate_ratio or 0:g} either way between approval rates, or "
+        "between the shares with no way back."
+    ) * bool(settings.min_rate_ratio)
     yield (
         f"For each refused person{f' but {unproven:,}' if unproven else ''}, an exact search found "
         "the cheapest allowed plan that the model approves, or proved that there is none. Each "
@@ -67,8 +75,14 @@ def _method(disclosed: Disclosed, context: Context) -> Iterator[str]:
         f"A gap is a finding if it is significant at {100 * settings.significance:g}% after Holm's "
         "correction for all comparisons together, and material: at least "
         f"{100 * settings.min_rate_gap:g} percentage points for a rate, or a ratio of "
-        f"{settings.min_cost_ratio:g} either way for a cost. A comparison is not tested if either "
+        f"{settings.min_cost_ratio:g} either way for a cost.{by_ratio} A comparison is not "
+        f"tested if either "
         f"side has fewer than {settings.min_group_size} people."
+    )
+    yield (
+        f"The audit has {words.counted(disclosed.finding_count, 'finding')}. A conclusion gathers "
+        "those of one group. A pair of attributes gets its own only if its gap is larger than the "
+        "two alone explain. Conclusions are ranked by their size times the people affected."
     )
     if context.scenarios:
         yield (
@@ -80,7 +94,7 @@ def _method(disclosed: Disclosed, context: Context) -> Iterator[str]:
         yield (
             f"A group's counts from 1 to {context.hide_below - 1} are hidden, with the figures "
             "that rest on them. Some larger counts are hidden too, so that the small ones can't be "
-            "worked out from the totals."
+            "worked out from the totals. Tiny groups are pooled, with a larger one if need be."
         )
 
 

@@ -1,7 +1,7 @@
 """One person's plan, or lack of one, in words."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -102,3 +102,14 @@ def obstacles(
         yield Paragraph(
             "No fixed feature counts against them: the limits on change hold them back."
         )
+
+
+def listed_changes(lines: Iterable[Mapping[str, Any]]) -> list[Change]:
+    """From lines of the changes or of the effects."""
+    listed = []
+    for line in lines:
+        kind = "number" if line["new_level"] is None else "level"
+        listed.append(
+            Change(line["feature"], line[f"old_{kind}"], line[f"new_{kind}"], line.get("cost"))
+        )
+    return listed

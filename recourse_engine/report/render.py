@@ -1,77 +1,79 @@
 """The whole report, as a page, a PDF and a workbook."""
 
-import json
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from importlib.util import find_spec
-from pathlib import Path
-from typing import Any
 
-import jinja2
-import matplotlib
-
-from recourse_engine.analysis.summary import Summary
+from recourse_engine.report import words
+from recourse_engine.report.asked import asked_section
+from recourse_engine.report.caveats import caveats
 from recourse_engine.report.checks import checks_section, doubts
+from recourse_engine.report.conclusions import MOST_CONCLUSIONS, Stated, stated_conclusions
 from recourse_engine.report.context import Context
-from recourse_engine.report.disclosure import Disclosed, disclose
-from recourse_engine.report.document import Block, Heading
+from recourse_engine.report.disclosure import Disclosed
+from recourse_engine.report.document import Block, Bullets, Heading
+from recourse_engine.report.evidence import conclusion_section
 from recourse_engine.report.features import features_section
-from recourse_engine.report.findings import findings_section, findings_table
+from recourse_engine.report.findings import findings_table
+from recourse_engine.report.first_page import MOST_CAVEATS, first_page
 from recourse_engine.report.groups import groups_section
 from recourse_engine.report.method import method_section
-from recourse_engine.report.reasons import reasons_section
-from recourse_engine.report.rules import rules_section
+from recourse_engine.report.pages import as_html, as_pdf
+from recourse_engine.report.questions import questions_section
+from recourse_engine.report.reasons import obstacles_section
+from recourse_engine.report.rules import rules_in_full, rules_section
 from recourse_engine.report.workbook import workbook
 
-TEMPLATES = Path(__file__).parent / "templates"
 HTML, PDF, WORKBOOK = "report.html", "report.pdf", "report.xlsx"
 
 
-def report_files(summary: Summary, context: Context) -> dict[str, bytes]:
-    disclosed = disclose(summary, context.hide_below)
+def report_files(disclosed: Disclosed, context: Context) -> dict[str, bytes]:
+    page = context.cover.title, _subtitle(context), list(_blocks(disclosed, context))
+    files = {HTML: as_html(*page), WORKBOOK: workbook(disclosed, context)}
+    day = datetime.fromisoformat(context.finished)
+    return files | ({PDF: as_pdf(*page, day)} if find_spec("typst") else {})
+
+
+def first_page_html(disclosed: Disclosed, context: Context) -> bytes:
+    blocks = first_page(disclosed, stated_conclusions(disclosed, context), context)
+    return as_html(context.cover.title, _subtitle(context), blocks)
+
+
+def _subtitle(context: Context) -> str:
     finished = datetime.fromisoformat(context.finished)
-    version = context.versions["recourse-audit"]
-    document = {
-        "title": context.title,
-        "subtitle": f"Run on {finished.day} {finished:%B %Y} with recourse-audit {version}",
-        "date": [finished.year, finished.month, finished.day],
-        "blocks": [asdict(block) for block in _blocks(disclosed, context)],
-    }
-    files = {HTML: _html(document), WORKBOOK: workbook(disclosed.summary, context)}
-    return files | ({PDF: _pdf(document)} if find_spec("typst") else {})
+    return (
+        "A way back is a change, within the auditor's rules, that would win a refused person "
+        f"approval. Run on {finished.day} {finished:%B %Y}."
+    )
 
 
-def _blocks(disclosed: Disclosed, context: Context) -> Sequence[Block]:
+def _blocks(disclosed: Disclosed, context: Context) -> Iterator[Block]:
+    summary, stated = disclosed.summary, stated_conclusions(disclosed, context)
+    yield from first_page(disclosed, stated, context)
+    yield from asked_section(summary, stated, context)
+    yield from rules_section(
+        context, {x["feature"]: x["changed"] for x in summary.lines("features")}
+    )
+    for number, conclusion in enumerate(stated[:MOST_CONCLUSIONS], start=1):
+        yield from conclusion_section(summary, number, conclusion, context)
+    yield from questions_section(summary, context)
+    yield from _appendix(disclosed, stated, context)
+
+
+def _appendix(disclosed: Disclosed, stated: Sequence[Stated], context: Context) -> Iterator[Block]:
     summary = disclosed.summary
-    appendix: list[Block] = [Heading("Appendix"), findings_table(summary, context)]
-    return [
-        *findings_section(disclosed, context, list(doubts(summary, context))),
-        *groups_section(disclosed, context),
-        *features_section(summary, context),
-        *checks_section(summary, context),
-        *reasons_section(summary, context),
-        *rules_section(context),
-        *method_section(disclosed, context),
-        *(appendix if summary.findings else []),
-    ]
-
-
-def _html(document: dict[str, Any]) -> bytes:
-    loader = jinja2.FileSystemLoader(TEMPLATES)
-    templates = jinja2.Environment(
-        loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
-    )
-    return templates.get_template("report.html").render(document).encode()
-
-
-def _pdf(document: dict[str, Any]) -> bytes:
-    """Text reaches Typst as data, so none of it is read as markup."""
-    import typst
-
-    fonts_of_charts = Path(matplotlib.get_data_path()) / "fonts" / "ttf"
-    return typst.compile(  # type: ignore[misc]
-        (TEMPLATES / "report.typ").read_bytes(),
-        font_paths=[fonts_of_charts],
-        sys_inputs={"document": json.dumps(document)},
-    )
+    yield Heading("Appendix", starts_page=True)
+    warnings = [*list(caveats(summary, stated, context))[MOST_CAVEATS:], *summary.warnings]
+    warnings += doubts(summary, context)
+    rest = list(dict.fromkeys(each.sentence for each in stated[MOST_CONCLUSIONS:]))
+    for title, lines in (("Warnings", warnings), ("Smaller conclusions", rest)):
+        if lines:
+            yield from (Heading(title, 3), Bullets(list(map(words.capital, lines))))
+    yield from groups_section(disclosed, context)
+    if disclosed.whole.findings:
+        yield findings_table(disclosed, context.names)
+    yield from features_section(summary, context)
+    yield from obstacles_section(summary, context)
+    yield from checks_section(summary, context)
+    yield from rules_in_full(context)
+    yield from method_section(disclosed, context)

@@ -1,7 +1,7 @@
 """The decision, the rules and the costs in words."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 from recourse_engine.policy.judge import Judge
 from recourse_engine.policy.level_rule import LevelRule
@@ -12,7 +12,9 @@ from recourse_engine.report import words
 from recourse_engine.report.context import Context
 from recourse_engine.report.document import Block, Bullets, Heading, Paragraph, Table
 
+MOST_RULES = 12
 DIRECTIONS = {"any": "up or down", "increase": "up only", "decrease": "down only"}
+UNTELLING = ("0", "1", "0.0", "1.0", "true", "false")
 MEASURES = {
     "distance": "A number costs the size of its change divided by the feature's scale. Unless the "
     "auditor set one, the scale is the median absolute deviation of the reference data: the "
@@ -24,35 +26,68 @@ MEASURES = {
 }
 
 
-def rules_section(context: Context) -> Iterator[Block]:
-    policy, names = context.policy, context.names
-    yield Heading("Rules and costs")
-    others = len(context.judge.others)
+def rules_section(context: Context, usage: Mapping[str, float]) -> Iterator[Block]:
+    """`usage` has the share of plans that change each feature. The appendix takes the rarest."""
+    policy, links, others = context.policy, context.judge.links, len(context.judge.others)
+    yield Heading("The rules that every figure rests on", short="Rules")
     agree = f" {words.counted(others, 'other model')} must approve it too." if others else ""
-    yield Paragraph(f"{decision_sentence(context.judge)} {_limits_of(policy)}{agree}")
-    yield Paragraph(
-        f"A plan costs the sum of its changes. {MEASURES[policy.measure]} The same costs apply to "
-        "everyone. They are the auditor's assumption, not a measure of effort or money."
+    only = f" Only rows where “{links.where}” are audited." * bool(links.where)
+    only += f" Rates and costs are weighted by {context.weight}." * bool(context.weight)
+    decision = decision_sentence(context.judge, context.cover.favourable)
+    yield Paragraph(f"{decision} {_limits_of(policy)}{agree}{only}")
+    common = sorted(policy.rules, key=lambda rule: -usage.get(rule.feature, 0))[:MOST_RULES]
+    caption = "What may change" + " most often (the appendix has all)" * bool(
+        policy.rules[MOST_RULES:]
     )
-    if "Reference data" not in context.files:
+    yield from _rules_table(
+        caption, [rule for rule in policy.rules if rule in common], context.names
+    )
+    if links.constraints:
         yield Paragraph(
-            "The audit names no reference data, so the audited people stand in for it. Costs, and "
-            "any step that the auditor didn't set, therefore depend on who else was audited. They "
-            "can't be compared with those of another audit.",
-            "note",
+            f"Every plan must keep to these: "
+            f"{'; '.join(map(words.short, list(links.constraints)[:MOST_RULES]))}."
         )
-    rows = [
-        [
-            f"{names.feature(rule.feature)}\n{names.of(rule.feature).description or ''}".strip(),
-            words.capital(allowed_moves(rule, names)),
-            words.capital(price(rule, names)),
-        ]
-        for rule in policy.rules
-    ]
+    yield Paragraph(
+        "A plan costs the sum of its changes. The same costs apply to everyone. They are the "
+        "auditor's assumption, not a measure of effort or money."
+        + (
+            " The audit names no reference data, so costs, and any step that the auditor didn't "
+            "set, depend on who else was audited."
+        )
+        * ("Reference data" not in context.files),
+        "note",
+    )
+
+
+def _rules_table(caption: str, rules: Sequence[Rule], names: words.Names) -> Iterator[Table]:
+    rows = []
+    for rule in rules:
+        keys = names.of(rule.feature)
+        rows.append(
+            [
+                f"{names.feature(rule.feature)}\n{keys.description or ''}".strip(),
+                f"{words.capital(allowed_moves(rule, names))}\n{keys.reason or ''}".strip(),
+                words.capital(price(rule, names)),
+            ]
+        )
     if rows:
-        yield Table("What may change", ["Feature", "Allowed", "Cost"], rows, 3, len(rows) > 25)
+        yield Table(
+            caption, ["Feature", "Allowed, and why", "Cost"], rows, 3, len(rows) > MOST_RULES
+        )
+
+
+def rules_in_full(context: Context) -> Iterator[Block]:
+    policy, names = context.policy, context.names
+    yield Heading("The rules in full", 3)
+    yield Paragraph(MEASURES[policy.measure])
+    if policy.rules[MOST_RULES:]:
+        yield from _rules_table("All that may change", policy.rules, names)
     yield from _links(context.judge.links, names)
-    if fixed := list(map(names.feature, context.judge.fixed_under(policy.features))):
+    fixed = [
+        names.feature(name) + (f" ({reason})" if (reason := names.of(name).reason) else "")
+        for name in context.judge.fixed_under(policy.features)
+    ]
+    if fixed:
         yield Paragraph(f"These inputs of the model never change: {'; '.join(fixed)}.")
     for name, scenario in context.scenarios.items():
         yield Heading(f"Scenario “{name}”", 4)
@@ -81,7 +116,7 @@ def _links(links: Links, names: words.Names) -> Iterator[Block]:
         )
 
 
-def decision_sentence(judge: Judge) -> str:
+def decision_sentence(judge: Judge, outcome: str | None) -> str:
     model, decision, links = judge.model, judge.decision, judge.links
     also = f", and when {words.joined(links.require)}" if links.require else ""
     if decision.target is not None:
@@ -95,8 +130,9 @@ def decision_sentence(judge: Judge) -> str:
         return f"A person is approved when the model predicts from {low} to {high}{also}."
     label = (model.class_names or model.classes)[decision.favours_second_class]
     threshold = f"“{links.threshold}”" if links.threshold else f"{100 * decision.threshold:g}%"
+    outcome = outcome or ("the good outcome" if str(label).lower() in UNTELLING else f"“{label}”")
     return (
-        f"A person is approved when the model gives the class “{label}” a probability above "
+        f"A person is approved when the model puts their chance of {outcome} above "
         f"{threshold}{also}."
     )
 

@@ -7,7 +7,7 @@ import rich.table
 from rich.console import Console
 from rich.text import Text
 
-from recourse_engine.report.document import Block, Bullets, Heading, Paragraph, Table
+from recourse_engine.report.document import Beside, Block, Bullets, Heading, Paragraph, Table
 from recourse_engine.report.words import printable
 
 NEVER_WRAPS = 10_000
@@ -23,7 +23,7 @@ def _text(block: Block) -> str:
             return f"{block.text}\n{'-' * len(block.text)}"
         case Paragraph():
             return f"Warning: {block.text}" if block.tone == "warning" else block.text
-        case Bullets():
+        case Bullets() | Beside():
             return "\n".join(f"  - {line}" for line in block.lines)
         case Table():
             return _table(block)

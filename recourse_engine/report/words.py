@@ -2,13 +2,13 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from recourse_engine.analysis.groups import Group
+from recourse_engine.analysis.groups import MISSING, POOLED_WITH, Group
 from recourse_engine.model.additive import Model
 from recourse_engine.model.decision import Decision
 from recourse_engine.policy.level_rule import level_named
@@ -16,6 +16,7 @@ from recourse_engine.policy.settings import FeatureSettings
 
 ABSENT = "–"
 CURVE = "share who can win approval within a budget"
+LONGEST_NAME = 60
 Format = Callable[[Any], str]
 
 
@@ -88,10 +89,6 @@ def joined(items: Iterable[str], last: str = "and") -> str:
     return f"{', '.join(first)} {last} {final}" if first else final
 
 
-def group_name(group: Group) -> str:
-    return f"{group.label} ({group.attribute})"
-
-
 def in_formula(name: str) -> str:
     """A column's name as a formula must write it."""
     from sqlglot import Tokenizer  # slow to import
@@ -104,8 +101,14 @@ def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def short(name: str, most: int = LONGEST_NAME) -> str:
+    """Keeps both ends, since long names often differ only at one."""
+    name = " ".join(name.split())
+    return name if len(name) <= most else f"{name[: most - 12]}…{name[-11:]}"
+
+
 def printable(text: str) -> str:
-    """Control characters would break an SVG, or drive a terminal."""
+    """Control characters would break an SVG, drive a terminal, or reverse the words after them."""
     return "".join(c if c.isprintable() or c in "\n\xa0" else "\ufffd" for c in text)
 
 
@@ -120,19 +123,33 @@ class Names:
 
     model: Model
     settings: Mapping[str, FeatureSettings]
+    groups: Mapping[Group, str] = field(default_factory=dict)
 
     def of(self, feature: str) -> FeatureSettings:
         return self.settings.get(feature) or FeatureSettings()
 
     def feature(self, name: str) -> str:
-        return self.of(name).label or name
+        return short(self.of(name).label or name)
 
     def term(self, features: Iterable[int]) -> str:
         return " with ".join(self.feature(self.model.features[at].name) for at in features)
 
     def level(self, feature: str, level: str) -> str:
         labels, known = self.of(feature).level_labels or {}, self.model.feature(feature)
-        return {level_named(key, known): text for key, text in labels.items()}.get(level, level)
+        by_level = {level_named(key, known): text for key, text in labels.items()}
+        return short(by_level.get(level, level))
+
+    def people(self, parts: Sequence[Group]) -> str:
+        """Those in all of these groups, such as "women" or "people whose sex is female"."""
+        named, clauses = [], []
+        for attribute, label in parts:
+            host, mark, guests = label.partition(POOLED_WITH)
+            if (text := self.groups.get(Group(attribute, host))) is not None:
+                named.append(short(text) + mark + guests)
+            else:
+                value = "unknown" if label == MISSING else short(host) + mark + guests
+                clauses.append(f"whose {self.feature(attribute)} is {value}")
+        return " ".join([" among ".join(named) or "people", joined(clauses)]).strip()
 
     def with_unit(self, feature: str, amount: str) -> str:
         unit = self.of(feature).unit or ""

@@ -10,8 +10,10 @@ import xlsxwriter
 
 from recourse_engine.analysis.summary import Summary
 from recourse_engine.report.context import Context
-from recourse_engine.report.findings import finding_sentence, findings_by_group
+from recourse_engine.report.disclosure import Disclosed
+from recourse_engine.report.findings import shown_finding
 from recourse_engine.report.method import LIMITS
+from recourse_engine.report.yardstick import changes_in_words
 
 SHEETS = {
     "findings": "Each finding in a sentence.",
@@ -25,34 +27,51 @@ SHEETS = {
     "obstacles": "For people with no recourse, each fixed feature's pull towards approval.",
     "checks": "How many rows, plans and proofs fail each check.",
     "sensitivity": "Each finding under each scenario.",
+    "adjusted": "The gaps like for like, beside the raw gap and the share that the mix explains.",
+    "segments": "The main gaps within each segment.",
+    "calibrated": "The gaps of estimated groups, if their probabilities are calibrated.",
+    "subgroups": "The worst-off subgroups, against all other refused people.",
+    "plan_kinds": "The commonest kinds of cheapest plan, with their share as value.",
+    "common_plans": "The share of each group's refused that each common plan serves.",
 }
-MOST_ROWS = 100_000
+MOST_ROWS, MOST_SHEET_ROWS = 100_000, 2**20 - 1
 AS_TEXT = {"strings_to_formulas": False, "strings_to_urls": False, "in_memory": True}
 
 
-def workbook(summary: Summary, context: Context) -> bytes:
-    gaps = [gap for of_group in findings_by_group(summary).values() for gap in of_group]
-    sentences = pl.Series("finding", [finding_sentence(summary, gap) for gap in gaps], pl.String)
-    tables = summary.tables | {"findings": sentences.to_frame()}
+def workbook(disclosed: Disclosed, context: Context) -> bytes:
+    summary, names = disclosed.summary, context.names
+    sentences = [shown_finding(disclosed, g, names)["sentence"] for g in disclosed.whole.findings]
+    tables = summary.tables | {"findings": pl.Series("finding", sentences, pl.String).to_frame()}
+    tables["subgroups"] = tables["subgroups"].drop("conditions")
+    for name in ("plan_kinds", "common_plans"):
+        plans = [changes_in_words(each, names) for each in tables[name]["changes"].to_list()]
+        tables[name] = tables[name].with_columns(changes=pl.Series(plans, dtype=pl.String))
     buffer = io.BytesIO()
     with xlsxwriter.Workbook(buffer, AS_TEXT) as book:
         created = datetime.fromisoformat(context.finished).replace(tzinfo=None)
-        book.set_properties({"title": context.title[:250], "created": created})
+        book.set_properties({"title": context.cover.title[:250], "created": created})
         _add_sheet(book, "about", _about(tables, summary, context))
         for name in SHEETS:
             _add_sheet(book, name, tables[name].head(MOST_ROWS))
     return buffer.getvalue()
 
 
+def one_sheet(name: str, table: pl.DataFrame) -> bytes:
+    buffer = io.BytesIO()
+    with xlsxwriter.Workbook(buffer, AS_TEXT) as book:
+        _add_sheet(book, name, table)
+    return buffer.getvalue()
+
+
 def _about(tables: dict[str, pl.DataFrame], summary: Summary, context: Context) -> pl.DataFrame:
     cut = f" Only the first {MOST_ROWS:,} lines are here; the run's summary folder has all."
-    lines = [("title", context.title), ("finished", context.finished)]
+    lines = [("title", context.cover.title), ("finished", context.finished)]
     lines += [
         (f"sheet {n}", text + cut * (len(tables[n]) > MOST_ROWS)) for n, text in SHEETS.items()
     ]
     lines += [(f"metric {name}", metric["words"]) for name, metric in summary.metrics.items()]
     lines += [("hidden", "Lines and counts that would reveal a small count are left out.")]
-    lines += [("warning", text) for text in context.warnings] + [("limit", text) for text in LIMITS]
+    lines += [("warning", text) for text in summary.warnings] + [("limit", text) for text in LIMITS]
     return pl.DataFrame(lines, ["item", "meaning"], orient="row")
 
 

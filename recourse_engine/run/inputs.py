@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 from recourse_engine.audit_file import columns, policies
 from recourse_engine.audit_file.reading import Location, read_audit_file
 from recourse_engine.audit_file.sections import AuditFile
@@ -17,7 +19,7 @@ from recourse_engine.model.readers.fitted import Fitted
 from recourse_engine.policy.judge import Judge
 from recourse_engine.policy.level_rule import order_warnings
 from recourse_engine.policy.links import Formulas, Links
-from recourse_engine.population import attributes, dataset
+from recourse_engine.population import attributes, dataset, facts
 from recourse_engine.population.sources import Source, locate
 from recourse_engine.population.survey import Survey, id_warnings
 from recourse_engine.population.values import Readable
@@ -123,9 +125,10 @@ class Checked:
         numeric = [name for name in wanted if name not in inputs or inputs[name].levels is None]
         if what == "data":
             groups, shares = attributes.group_columns(audit.groups)
-            scores = [audit.scores] if audit.scores else []
-            wanted = [*groups, *wanted, *scores, *filter(None, [audit.id])]
-            numeric = [*shares, *numeric, *scores]
+            amounts = list(filter(None, [audit.scores, audit.population.weight]))
+            noted = [fact.column for fact in facts.facts_of(audit.population)]
+            wanted = [*groups, *wanted, *amounts, *noted, *filter(None, [audit.id])]
+            numeric = [*shares, *numeric, *amounts]
         if what not in self.places or not wanted:
             return []
         return dataset.open_sources(
@@ -150,7 +153,7 @@ class Checked:
         model = self.models[0].with_columns(self.layout)
         if not problems:
             with problems.collect():
-                Formulas(self.links, model.features)
+                Formulas(self.links, model.features, with_where=True)
             problems.extend(
                 policies.all_rule_problems(self.audit, self.as_known(model), self.decision)
             )
@@ -187,8 +190,20 @@ class Checked:
         self.warnings += found.warnings
         if self.audit.scores:
             dataset.has_column(self.data, self.audit.scores, "named by scores", self.problems)
-        if not self.problems:
-            found.require_mostly_valid(self.audit.population.max_invalid)
+        for fact in facts.facts_of(self.audit.population):
+            self.warnings += fact.check(self.data, self.problems)
+        if not self.problems and self.decision:
+            included = None if self.links.where is None else self._included(model, found)
+            found.require_mostly_valid(self.audit.population.max_invalid, included)
+
+    def _included(self, model: Model, survey: Survey) -> np.ndarray:
+        assert self.decision
+        judge, people = self.judge(model, self.decision), survey.people(model)
+        judge.formulas.fill_in(people)
+        includes = judge.includes(people)
+        if len(people) and survey.stride == 1 and not (includes == 1).any():
+            raise InputError("population.where is true for no row, so there is nobody to audit.")
+        return includes != 0
 
     def survey_reference(self, model: Model) -> None:
         if not any(source.rows for source in self.reference):

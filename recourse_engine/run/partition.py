@@ -12,6 +12,7 @@ from recourse_engine.model.feature import Feature
 from recourse_engine.policy.links import NO_LEVEL
 from recourse_engine.population import values
 from recourse_engine.population.dataset import read_ids, source_numbers
+from recourse_engine.population.facts import WEIGHT, facts_of
 from recourse_engine.population.sources import ROW_FAULT, Source
 from recourse_engine.solve.solver import Solution
 from recourse_engine.solve.status import STATUS_NAMES, Status
@@ -21,7 +22,12 @@ from recourse_engine.store.stored_run import StoredRun
 
 class Records(NamedTuple):
     people: pl.DataFrame  # the row and the model's inputs
-    about: pl.DataFrame  # the row, its problem if it can't be read, the id and the groups
+    about: pl.DataFrame  # the row, its problem if it can't be read, the id, groups and facts
+    excluded: np.ndarray
+
+    @property
+    def audited(self) -> pl.DataFrame:
+        return self.people.filter(self.about["problem"].is_null().to_numpy() & ~self.excluded)
 
 
 def read_partition(run: StoredRun, partition: int) -> Records:
@@ -30,9 +36,10 @@ def read_partition(run: StoredRun, partition: int) -> Records:
     records = Records(
         pl.concat([people.to_frame(), *(pl.DataFrame(piece, people) for piece, _ in pieces)]),
         pl.concat([about.to_frame(), *(pl.DataFrame(piece, about) for _, piece in pieces)]),
+        np.zeros(len(run.manifest.rows_of(partition)), bool),
     )
     links = run.manifest.links
-    may_fail = links.threshold or any(model.may_refuse for model in run.judge.models)
+    may_fail = links.threshold or links.where or any(model.may_refuse for model in run.judge.models)
     return _with_formulas(run, records) if links.computed or may_fail else records
 
 
@@ -48,8 +55,12 @@ def _with_formulas(run: StoredRun, records: Records) -> Records:
     faults = [(run.manifest.links.no_threshold, run.judge.lacks_threshold(matrix))]
     faults += [(f"the model can't score its {n}", who) for n, who in run.judge.unscored(matrix)]
     causes = (pl.when(pl.Series(who)).then(pl.lit(cause)) for cause, who in faults)
-    about = records.about.with_columns(pl.coalesce("problem", *causes))
-    return Records(records.people.with_columns(computed), about)
+    # A formula that is null for want of a readable value can't say that the row is left out.
+    includes, is_readable = run.judge.includes(matrix), records.about["problem"].is_null()
+    excluded = (includes == 0) | (np.isnan(includes) & is_readable.to_numpy())
+    problem = pl.when(pl.Series(~excluded)).then(pl.coalesce("problem", *causes))
+    about = records.about.with_columns(problem=problem)
+    return Records(records.people.with_columns(computed), about, excluded)
 
 
 def _read_columns(run: StoredRun) -> dict[str, Feature]:
@@ -65,9 +76,10 @@ def _schemas(run: StoredRun) -> tuple[pl.Schema, pl.Schema]:
         about[names[manifest.settings.id]] = (
             pl.Int64() if manifest.id_type == "Int64" else pl.String()
         )
-    for spec in manifest.attributes:
+    for spec in (*manifest.attributes, *manifest.controls):
         for column in spec.columns:
             about[names[column]] = pl.Float64() if spec.probabilities else pl.String()
+    about.update({fact.name: fact.kind for fact in facts_of(manifest.settings.population)})
     return people, about
 
 
@@ -82,7 +94,12 @@ def _slices(run: StoredRun, rows: range) -> Iterator[tuple[Source, int, range]]:
 
 def _read_slice(run: StoredRun, source: Source, start: int, rows: range) -> tuple[dict, dict]:
     manifest, names = run.manifest, run.manifest.columns
-    wanted = [*_read_columns(run), *(c for spec in manifest.attributes for c in spec.columns)]
+    specs, facts = (
+        [*manifest.attributes, *manifest.controls],
+        facts_of(manifest.settings.population),
+    )
+    wanted = [*_read_columns(run), *(c for spec in specs for c in spec.columns)]
+    wanted += [fact.column for fact in facts]
     wanted += filter(None, [manifest.settings.id, source.staged and ROW_FAULT])
     columns = source.read(list(dict.fromkeys(wanted)), start, len(rows))
     if not source.staged and not source.is_unchanged():
@@ -106,8 +123,12 @@ def _read_slice(run: StoredRun, source: Source, start: int, rows: range) -> tupl
     if (name_of_id := manifest.settings.id) is not None:
         ids = read_ids(columns[name_of_id], source, name_of_id)
         about[names[name_of_id]] = ids.cast(pl.Int64 if manifest.id_type == "Int64" else pl.String)
-    for spec in manifest.attributes:
+    for spec in specs:
         about |= {names[name]: spec.read(name, columns[name], source) for name in spec.columns}
+    about |= {fact.name: fact.read(columns[fact.column], source) for fact in facts}
+    if WEIGHT in about:
+        lacks = about[WEIGHT].is_null() & problem.is_null()
+        about["problem"] = problem.scatter(lacks.arg_true(), "its weight is not a number")
     return people, about
 
 
@@ -123,14 +144,13 @@ def result_columns(solution: Solution) -> dict[str, pl.Series]:
     }
 
 
-def outcomes_table(
-    run: StoredRun, about: pl.DataFrame, rows: np.ndarray, solution: Solution
-) -> pl.DataFrame:
-    """`solution` covers `rows`. The partition's other rows are invalid."""
+def outcomes_table(run: StoredRun, records: Records, solution: Solution) -> pl.DataFrame:
+    """`solution` covers the audited rows."""
+    about = records.about
     solved = pl.DataFrame(
         result_columns(solution)
         | {
-            "row": pl.Series(rows),
+            "row": records.audited["row"],
             "score": pl.Series(solution.score),
             "prediction": pl.Series(run.manifest.decision.prediction(solution.score)),
             "plans": pl.Series(solution.plans),
@@ -138,7 +158,8 @@ def outcomes_table(
         }
     )
     joined = about.join(solved, on="row", how="left", maintain_order="left")
-    joined = joined.with_columns(pl.col("status").fill_null(Status.invalid.name))
+    unsolved = pl.Series([Status.invalid.name, Status.excluded.name]).gather(records.excluded * 1)
+    joined = joined.with_columns(pl.col("status").fill_null(unsolved))
     return joined.select(*row_tables.OUTCOMES, *about.columns[2:])
 
 

@@ -8,14 +8,16 @@ import numpy as np
 import polars as pl
 
 from recourse_engine.analysis.checks import Check
+from recourse_engine.analysis.outcomes import counted_as
 from recourse_engine.analysis.patterns import Profile
+from recourse_engine.analysis.principal_reasons import principal_reasons
 from recourse_engine.policy.judge import Judge
 from recourse_engine.report.words import in_formula
 from recourse_engine.solve.solver import Solver
 from recourse_engine.solve.variables import Variables
 from recourse_engine.store.applied_plans import Applied, partition_plans
 from recourse_engine.store.row_tables import CHECKS
-from recourse_engine.store.stored_run import StoredRun
+from recourse_engine.store.stored_run import StoredRun, status_codes
 
 
 class Hits(NamedTuple):
@@ -32,6 +34,7 @@ def check_plans(run: StoredRun, partition: int, solvers: dict[object, Solver]) -
     found = [*_implausible(run.judge, run.manifest.profile, plans), *_fragile(run, plans, solvers)]
     frames = [_lines(plans.plans["row"], hits) for hits in found]
     frames += _capped(run, partition, solvers)
+    frames += _of_reasons(run, partition, run.manifest.profile, plans)
     return pl.concat([CHECKS.to_frame(), *frames]).sort("row", maintain_order=True)
 
 
@@ -102,3 +105,24 @@ def _capped(
         people["row"],
         Hits(Check.cap_alone, None, *solvers[Check.cap_alone].has_plan(run.people(people))),
     )
+
+
+def _of_reasons(
+    run: StoredRun, partition: int, profile: Profile, plans: Applied
+) -> Iterator[pl.DataFrame]:
+    if profile.just_approved is None:
+        return
+    status = status_codes(run.part("outcomes", partition, ["status"]))
+    is_refused = counted_as("refused", status)
+    records, status = run.part("people", partition).filter(is_refused), status[is_refused]
+    people, rows = run.people(records), records["row"]
+    is_blank = profile.is_blank(run.model, people) & counted_as("no_recourse", status)
+    yield _lines(rows, Hits(Check.blank_record, None, is_blank))
+    reasons = principal_reasons(run.judge, profile.just_approved, people)
+    movable = run.judge.movable(run.manifest.policy.features)
+    can_change = reasons.any_reads(dict.fromkeys(movable, True))
+    yield _lines(rows, Hits(Check.reasons_fixed, None, ~can_change))
+    of_plans = reasons._replace(ranked=reasons.ranked[np.searchsorted(rows, plans.plans["row"])])
+    is_moved = (plans.old != plans.after) & ~np.isnan(plans.after)
+    touches = of_plans.any_reads({name: is_moved[:, run.model.index[name]] for name in movable})
+    yield _lines(plans.plans["row"], Hits(Check.plan_misses_reasons, None, ~touches))

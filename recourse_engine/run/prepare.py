@@ -21,10 +21,16 @@ from recourse_engine.policy.number_rule import linked_step_problems
 from recourse_engine.policy.policy import Policy
 from recourse_engine.policy.reference import Reference
 from recourse_engine.population import attributes, dataset, survey
+from recourse_engine.population.facts import facts_of
 from recourse_engine.population.sources import DATE, Source
 from recourse_engine.run import agreement
 from recourse_engine.run.inputs import Checked
-from recourse_engine.run.profiling import formula_warnings, gap_warnings, make_profile
+from recourse_engine.run.profiling import (
+    blank_record_warnings,
+    formula_warnings,
+    gap_warnings,
+    make_profile,
+)
 from recourse_engine.run.request import Request
 from recourse_engine.solve.route import route_of
 from recourse_engine.solve.variables import Variables
@@ -40,7 +46,9 @@ LEAST_PARTITION_ROWS, MOST_PARTITION_ROWS = 4_000, 50_000
 def prepare(request: Request, scratch: Path) -> tuple[Manifest, dict[str, bytes]]:
     """Returns the run's manifest, and its copies of the models. CSV is staged in `scratch`."""
     checked = Checked.start(request)
-    problems, specs = checked.problems, []
+    problems = checked.problems
+    specs: list[attributes.AttributeSpec] = []
+    controls: list[attributes.AttributeSpec] = []
     with problems.collect():
         checked.read_models()
     with problems.collect():
@@ -56,13 +64,14 @@ def prepare(request: Request, scratch: Path) -> tuple[Manifest, dict[str, bytes]
             checked.survey_reference(model)
     if checked.data:
         checked.check_ids()
-        specs = attributes.find_attributes(
+        specs, controls = attributes.find_attributes(
             checked.data, checked.audit, model, problems, checked.warnings
         )
     problems.raise_any()
     assert model and checked.decision  # or a problem would have been raised
     checked.check_orders()
-    return _manifest(checked, checked.judge(model, checked.decision), specs), checked.copies
+    judge = checked.judge(model, checked.decision)
+    return _manifest(checked, judge, specs, controls), checked.copies
 
 
 def check_ahead(request: Request) -> None:
@@ -136,14 +145,22 @@ def _policies(checked: Checked, judge: Judge) -> tuple[Policy, dict[str, Policy]
     return policy, scenarios
 
 
-def _manifest(checked: Checked, judge: Judge, specs: list[attributes.AttributeSpec]) -> Manifest:
+def _manifest(
+    checked: Checked,
+    judge: Judge,
+    specs: list[attributes.AttributeSpec],
+    controls: list[attributes.AttributeSpec],
+) -> Manifest:
     audit, (policy, scenarios) = checked.audit, _policies(checked, judge)
     for warnings in (gap_warnings, formula_warnings):
         checked.warnings += warnings(judge, checked.surveys[0], audit.population.max_invalid)
     _require_agreement(checked, judge)
     rows, readable = sum(source.rows for source in checked.data), checked.readable(judge.model)
     usual = min(max(-(-rows // PARTITIONS_WANTED), LEAST_PARTITION_ROWS), MOST_PARTITION_ROWS)
-    columns = [*judge.model.stored(checked.layout), *(c for spec in specs for c in spec.columns)]
+    columns = [*judge.model.stored(checked.layout), *filter(None, [audit.id])]
+    columns += [column for spec in (*specs, *controls) for column in spec.columns]
+    profile = make_profile(judge, policy, checked.surveys, readable)
+    checked.warnings += blank_record_warnings(judge, checked.surveys[0], profile)
     return Manifest(
         versions={"python": platform.python_version(), "build": source_digest()}
         | {name: version(name) for name in LIBRARIES},
@@ -155,10 +172,11 @@ def _manifest(checked: Checked, judge: Judge, specs: list[attributes.AttributeSp
         scenarios=scenarios,
         links=checked.links,
         layout=checked.layout,
-        profile=make_profile(judge, policy, checked.surveys, readable),
+        profile=profile,
         scales={rule.feature: rule.scale for rule in policy.rules if rule.kind == "number"},
         attributes=specs,
-        columns=stored_names(columns + ([audit.id] if audit.id else [])),
+        controls=controls,
+        columns=stored_names(columns, [fact.name for fact in facts_of(audit.population)]),
         id_type=None if audit.id is None else _id_type(checked.data, audit.id),
         rows=rows,
         partition_rows=audit.search.partition_rows or usual,

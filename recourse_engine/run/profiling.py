@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from recourse_engine.analysis import patterns
+from recourse_engine.analysis.principal_reasons import just_approved
 from recourse_engine.errors import InputError
 from recourse_engine.policy.judge import Judge
 from recourse_engine.policy.policy import Policy
@@ -17,7 +18,8 @@ from recourse_engine.report.words import joined, percent
 def _people(judge: Judge, survey: Survey) -> np.ndarray:
     people = survey.people(judge.model)
     judge.formulas.fill_in(people)
-    return people
+    included = judge.includes(people) == 1
+    return people[included] if included.any() else people
 
 
 def formula_warnings(judge: Judge, survey: Survey, max_invalid: float) -> Iterator[str]:
@@ -89,6 +91,7 @@ def make_profile(
         name: [x for s in surveys for x in s.ranges.get(name, ()) if np.isfinite(x)]
         for name in moving
     }
+    scored = people[_is_scored(judge, people) & ~judge.lacks_threshold(people)]
     groups = tuple(group for group in patterns.one_hots(columns) if set(group) & set(moving))
     return patterns.Profile(
         {name: (min(found), max(found)) for name, found in ends.items() if found},
@@ -100,5 +103,16 @@ def make_profile(
             for name in policy.features
             if name in numeric and name in model.inputs
         },
-        model.baseline(people[_is_scored(judge, people)]),
+        model.baseline(scored),
+        just_approved(judge, scored),
+        patterns.blank_record(model, scored),
     )
+
+
+def blank_record_warnings(judge: Judge, survey: Survey, profile: patterns.Profile) -> Iterator[str]:
+    if profile.blank_record:
+        share = profile.is_blank(judge.model, _people(judge, survey)).mean()
+        yield (
+            f"{percent(share)} of the rows have the very same value in every input, as records "
+            "with no credit file do. If they don't belong, leave them out with population.where."
+        )

@@ -4,11 +4,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from recourse_engine.analysis.settings import StatisticsSettings
-from recourse_engine.analysis.summary import Summary
 from recourse_engine.errors import InputError, listed
 from recourse_engine.population.sources import sha256_of
-from recourse_engine.report.context import Context
-from recourse_engine.run.summarising import compute_summary, run_warnings, summary_files
+from recourse_engine.run.summarising import WorkOut, compute_summary
 from recourse_engine.store.folder import (
     COMPARISON,
     MANIFEST,
@@ -21,15 +19,21 @@ from recourse_engine.store.folder import (
     write_whole,
 )
 from recourse_engine.store.manifest import FORMAT_VERSION
+from recourse_engine.store.migrations import BEFORE_FORMAT_3
+from recourse_engine.store.report_context import context_of
 from recourse_engine.store.row_tables import ROW_TABLES
 from recourse_engine.store.stored_run import StoredRun
+from recourse_engine.store.summary_files import disclosed_of, summary_files
 
 
-def publish(run: StoredRun, tell: Callable[[str], None]) -> StoredRun:
+def publish(
+    run: StoredRun, tell: Callable[[str], None], work_out: WorkOut | None = None
+) -> StoredRun:
     from recourse_engine.report.render import PDF, report_files  # Matplotlib is slow to import
 
-    summary = compute_summary(run)
-    files = summary_files(run, summary) | report_files(summary, context_of(run, summary))
+    summary = compute_summary(run, work_out)
+    shown = disclosed_of(run, summary)
+    files = summary_files(run, summary, shown) | report_files(shown, context_of(run))
     outputs = dict(run.manifest.outputs)
     is_stale = PDF not in files and outputs.pop(PDF, "") != ""
     if is_stale and (run.folder / PDF).exists():
@@ -77,8 +81,10 @@ def _in_todays_format(run: StoredRun) -> StoredRun:
     if run.manifest.format_version == FORMAT_VERSION:
         return run
     settings, outputs = run.manifest.settings, dict(run.manifest.outputs)
-    statistics = StatisticsSettings(**settings.statistics.model_dump(exclude={"cost_tolerance"}))
-    if (run.folder / COMPARISON).is_file():  # format 1 doesn't list it
+    is_first = run.manifest.format_version == 1
+    migrated = {*BEFORE_FORMAT_3, *["cost_tolerance"] * is_first}
+    statistics = StatisticsSettings(**settings.statistics.model_dump(exclude=migrated))
+    if is_first and (run.folder / COMPARISON).is_file():  # format 1 doesn't list it
         outputs[COMPARISON] = sha256_of(run.folder / COMPARISON)
     changed = {
         "format_version": FORMAT_VERSION,
@@ -96,40 +102,3 @@ def solved_outputs(run: StoredRun) -> dict[str, str]:
         for name, digest in run.manifest.outputs.items()
         if name.split("/")[0] in sources
     }
-
-
-def context_of(run: StoredRun, summary: Summary) -> Context:
-    manifest, settings, inputs = run.manifest, run.manifest.settings, run.manifest.inputs
-    files = [("Model", [inputs.model]), ("Other model", list(inputs.other_models.values()))]
-    files += [("Data", inputs.data), ("Reference data", inputs.reference)]
-    return Context(
-        title=settings.report.title,
-        judge=run.judge,
-        attribution=run.attribution,
-        overshoot=settings.what_if.overshoot,
-        trends=manifest.profile.trends if manifest.profile else {},
-        policy=manifest.policy,
-        scenarios=manifest.scenarios,
-        names=run.names,
-        statistics=settings.statistics,
-        hide_below=settings.report.hide_below,
-        warnings=run_warnings(run, summary),
-        finished=manifest.finished or manifest.started,
-        # Without its folders: a hive folder is named after people's values.
-        files={
-            role: [(Path(s.name).name, s.sha256) for s in sources]
-            for role, sources in files
-            if sources
-        },
-        versions=manifest.versions,
-        solver=_routes(run),
-        node_limit=settings.search.node_limit,
-        seed=settings.seed,
-    )
-
-
-def _routes(run: StoredRun) -> str:
-    main = run.route(run.manifest.policy)
-    routes = {name: run.route(policy) for name, policy in run.manifest.scenarios.items()}
-    others = [f"{route} under “{name}”" for name, route in routes.items() if route != main]
-    return main + (f" ({', '.join(others)})" if others else "")

@@ -105,10 +105,10 @@ def run_task(task: Task) -> None:
 def _solve(worker: _Worker, task: Task) -> tuple[dict[str, pl.DataFrame], int]:
     run = worker.run
     records = layout.read_partition(run, task.partition)
-    valid = records.people.filter(records.about["problem"].is_null())
+    valid = records.audited
     solution = worker.solve("main", run.manifest.policy, run.people(valid))
     tables = {
-        "outcomes": layout.outcomes_table(run, records.about, valid["row"].to_numpy(), solution),
+        "outcomes": layout.outcomes_table(run, records, solution),
         "changes": layout.changes_table(run, valid, solution.changes),
         "people": records.people,
     }

@@ -6,8 +6,9 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor, as_completed
+from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from multiprocessing import resource_tracker
 from typing import Any, Self
 
@@ -113,11 +114,16 @@ class WorkerPool:
         return self._all[-1]
 
     def each(self, function: Callable[[Any], Any], arguments: list[Any]) -> Iterator[Any]:
-        """Yields results as they come, and tries again where a worker died."""
+        """Yields the results in order, and tries again where a worker died.
+
+        One worker, or one task, needs no other process.
+        """
+        if self.size == 1 or len(arguments) < 2:
+            yield from map(function, arguments)
+            return
         threads = ThreadPoolExecutor(self.size)
         try:
-            futures = [threads.submit(self._retrying, function, argument) for argument in arguments]
-            yield from (future.result() for future in as_completed(futures))
+            yield from threads.map(partial(self._retrying, function), arguments)
         finally:
             threads.shutdown(wait=False, cancel_futures=True)
 

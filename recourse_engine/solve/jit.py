@@ -47,7 +47,7 @@ def _compiled_lowest_bit(bits: int) -> Callable[[int], Any]:
 
 
 def kernel(function: Function) -> Function:
-    """For a part of the linked rules or of the trees that is long, or called from many places.
+    """For a long part of the trees or of the overshoot test, or one called from many places.
 
     Inlining these too would double the time to compile.
     """

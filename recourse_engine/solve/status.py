@@ -10,6 +10,7 @@ class Status(IntEnum):
     feasible = 3
     undecided = 4
     invalid = 5
+    excluded = 6
 
 
 STATUS_NAMES = [status.name for status in Status]

@@ -57,6 +57,19 @@ def write_whole(folder: Path, name: str, content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
+def require_new(file: Path) -> None:
+    if file.exists():
+        raise InputError(f"{file} exists already. Choose another name.")
+
+
+def write_new(file: Path, content: bytes) -> None:
+    """For a file outside a run, which never replaces another."""
+    require_new(file)
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with file.open("xb") as stream:
+        stream.write(content)
+
+
 def make_room(folder: Path, name: str, content: bytes, ours: Collection[str]) -> str | None:
     """Sets aside a file of this name, such as a signed PDF, unless its hash shows that we wrote it.
 

@@ -20,7 +20,7 @@ from recourse_engine.solve.route import Route
 from recourse_engine.store.folder import MODEL_COPY
 from recourse_engine.store.migrations import migrated
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 OWN_HASH = "manifest_sha256"
 
 
@@ -59,6 +59,7 @@ class Manifest(BaseModel):
     """Format 1 has none, and its plans were not checked."""
     scales: dict[str, float]
     attributes: list[AttributeSpec]
+    controls: list[AttributeSpec] = []
     columns: dict[str, str]
     """The name that each of the user's columns has in the run's tables."""
     id_type: Literal["Int64", "String"] | None
@@ -113,8 +114,13 @@ class Manifest(BaseModel):
         ignored: Any = dict.fromkeys(("model", "data", "reference"), True)
         ignored["search"] = {"partition_rows"}
         if solved_only:
-            ignored |= {"report": True, "statistics": True, "groups": {"reference", "intersect"}}
-            ignored["features"] = {"__all__": {"label", "unit", "description", "level_labels"}}
+            ignored |= {
+                "report": True,
+                "statistics": True,
+                "groups": {"reference", "intersect", "labels"},
+            }
+            wording = {"label", "unit", "description", "reason", "level_labels"}
+            ignored["features"] = {"__all__": wording}
         settings = self.settings.model_dump(mode="json", exclude=ignored)
         build = {"the build of recourse-audit": self.versions.get("build")} if solved_only else {}
         return {

@@ -4,6 +4,13 @@ from typing import Any
 
 Document = dict[str, Any]
 
+FIRST_FORMAT = {"checks": 2} | dict.fromkeys(
+    "adjusted segments calibrated subgroups plan_kinds common_plans shapes pooled".split(), 3
+)
+"""Of the summary's tables that format 1 lacks."""
+BEFORE_FORMAT_3 = {"min_rate_ratio": None, "subgroups": False, "calibrated": False}
+"""Tests that older summaries didn't make. They would change every corrected p-value."""
+
 
 def migrated(manifest: Document) -> Document:
     if manifest["format_version"] == 1:
@@ -12,6 +19,8 @@ def migrated(manifest: Document) -> Document:
         for policy in (manifest["policy"], *manifest["scenarios"].values()):
             for rule in policy["rules"]:
                 _mark_ends_taken_from_people(rule, manifest["settings"])
+    if manifest["format_version"] < 3:
+        manifest["settings"]["statistics"] |= BEFORE_FORMAT_3
     return manifest
 
 

@@ -1,6 +1,6 @@
 """The tables with a line for each person or change. docs/run-folder.md explains the columns."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import polars as pl
 
@@ -18,7 +18,7 @@ OUTCOMES = pl.Schema(
         "problem": pl.String,
     }
 )
-"""The id and the groups follow these."""
+"""The id, the groups, the controls and the facts follow these."""
 
 CHANGES = pl.Schema(
     {
@@ -62,11 +62,11 @@ ROW_TABLES = {
 }
 
 
-def stored_names(columns: Iterable[str]) -> dict[str, str]:
+def stored_names(columns: Iterable[str], facts: Collection[str]) -> dict[str, str]:
     """A user's column keeps its name, unless the outcomes use it or it looks like a pattern."""
     names = {name: name for name in columns}
     for name in names:
-        if name in OUTCOMES or name in ("*", "") or name.startswith("^"):
+        if name in OUTCOMES or name in facts or name in ("*", "") or name.startswith("^"):
             stored = f"input_{name}"
             while stored in names or stored in names.values():
                 stored = f"input_{stored}"

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from recourse_engine.analysis.attribution import Attribution
+from recourse_engine.analysis.groups import Group
 from recourse_engine.analysis.summary_tables import SUMMARY_SCHEMAS
 from recourse_engine.audit_file.sections import SolverName
 from recourse_engine.errors import InputError
@@ -26,6 +27,7 @@ from recourse_engine.solve.status import STATUS_NAMES
 from recourse_engine.solve.variables import Variables
 from recourse_engine.store.folder import MANIFEST, MODEL_COPY, WORK, part_name
 from recourse_engine.store.manifest import Manifest, is_intact, run_hash
+from recourse_engine.store.migrations import FIRST_FORMAT
 from recourse_engine.store.row_tables import ROW_TABLES
 
 if TYPE_CHECKING:
@@ -86,13 +88,13 @@ class StoredRun:
             return bool(manifest.links.followers)
         return name != "checks" or manifest.profile is not None
 
+    def has_summary_table(self, name: str) -> bool:
+        return self.manifest.format_version >= FIRST_FORMAT.get(name.partition("/")[0], 1)
+
     def summary_table(self, name: str) -> pl.DataFrame:
-        is_stored = name != "checks" or self.manifest.format_version > 1
-        return (
-            self.parquet(f"summary/{name}.parquet")
-            if is_stored
-            else SUMMARY_SCHEMAS[name].to_frame()
-        )
+        if self.has_summary_table(name):
+            return self.parquet(f"summary/{name}.parquet")
+        return SUMMARY_SCHEMAS[name].to_frame()
 
     @property
     def hash(self) -> str:
@@ -109,7 +111,16 @@ class StoredRun:
 
     @property
     def names(self) -> Names:
-        return Names(self.model, self.manifest.settings.features)
+        return Names(self.model, self.manifest.settings.features, self._group_labels)
+
+    @property
+    def _group_labels(self) -> dict[Group, str]:
+        written = self.manifest.settings.groups.labels
+        return {
+            Group(spec.name, spec.label_of(level) or level): text
+            for spec in self.manifest.attributes
+            for level, text in written.get(spec.name, {}).items()
+        }
 
     def solver(
         self, policy: Policy, method: SolverName | None = None, judge: Judge | None = None
@@ -143,9 +154,8 @@ class StoredRun:
     def lines(self, table: str, rows: np.ndarray) -> pl.DataFrame:
         """Of a table with a line for each row. `rows` must be in rising order."""
         partitions, places = np.divmod(rows, self.manifest.partition_rows)
-        return pl.concat(
-            self.part(table, at)[places[partitions == at]] for at in np.unique(partitions).tolist()
-        )
+        needed = np.unique(partitions).tolist() or [0]
+        return pl.concat(self.part(table, at)[places[partitions == at]] for at in needed)
 
     def people(self, frame: pl.DataFrame, model: Model | None = None) -> np.ndarray:
         """Lines of the table of people, as a matrix. `model` may be another run's."""

@@ -8,9 +8,10 @@ import pytest
 from scipy import stats
 
 import interval_coverage as simulation
-from recourse_engine.analysis.comparison import compare_groups
+from recourse_engine.analysis.comparison import Population, compare_groups
 from recourse_engine.analysis.contrasts import holm, p_value
 from recourse_engine.analysis.estimates import Z95, Share
+from recourse_engine.analysis.gaps import judged
 from recourse_engine.analysis.groups import Attribute, groupings
 from recourse_engine.analysis.metrics import metrics_of
 from recourse_engine.analysis.outcomes import Outcomes
@@ -39,16 +40,12 @@ class Compared:
         values = np.repeat(list(map(labels.index, groups)), list(map(len, groups.values())))
         values = values.astype(np.uint8) if probabilities is None else np.array(probabilities)
         settings = StatisticsSettings(**settings)
-        self.result = compare_groups(
-            outcomes,
-            [Attribute("x", labels, values)],
-            groupings(1, True),
-            {"x": reference},
-            metrics_of(settings, "distance", True),
-            settings,
-        )
+        population = Population(outcomes, [Attribute("x", labels, values)])
+        metrics, splits = metrics_of(settings, "distance", True), groupings(1, True)
+        self.result = compare_groups(population, splits, {"x": reference}, metrics, settings)
+        lines = judged(self.result.tests, metrics, settings)["gaps"]
         self.figures = {(line["group"], line["metric"]): line for line in self.result.groups}
-        self.gaps = {(line["group"], line["metric"]): line for line in self.result.gaps}
+        self.gaps = {(line["group"], line["metric"]): line for line in lines}
 
     def values(self, group):
         return {
@@ -151,6 +148,8 @@ def test_a_gap_that_undecided_people_could_close_is_no_finding(rest, verdict):
     [
         (1000, 0.7, {}, "flagged"),
         (20_000, 0.78, {}, "small"),
+        (20_000, 0.745, {"min_rate_gap": 0.1}, "flagged"),  # 25.5% have none, against 20%
+        (20_000, 0.745, {"min_rate_gap": 0.1, "min_rate_ratio": 1.5}, "small"),
         (20_000, 0.78, {"min_rate_gap": 0.01}, "flagged"),
         (2000, 0.755, {}, "borderline"),
         (40, 0.7, {}, "unclear"),

@@ -17,8 +17,8 @@ from lender import FEATURES, Lender, applicants
 from recourse_engine import run_audit
 from recourse_engine.analysis.groups import Group
 from recourse_engine.report.disclosure import disclose
-from recourse_engine.run.summarising import load_disclosed
 from recourse_engine.store.stored_run import StoredRun
+from recourse_engine.store.summary_files import load_disclosed
 
 MARKUP = ["<i>c", "=1+1", "#let", "$x^2$"]
 TITLE = "</title><script>console.error(1)</script> *audit*"

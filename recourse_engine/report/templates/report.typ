@@ -3,21 +3,21 @@
 #let (year, month, day) = doc.date
 
 #set document(title: doc.title, date: datetime(year: year, month: month, day: day))
-#set text(font: "DejaVu Sans", size: 8.8pt, lang: "en")
+#set text(font: "DejaVu Sans", size: 8.5pt, lang: "en")
 #set par(leading: 0.62em, spacing: 1.05em)
 #set list(spacing: 0.85em)
-#set page(paper: "a4", margin: (x: 20mm, y: 21mm), footer: context text(7.5pt, grey)[
+#set page(paper: "a4", margin: (x: 18mm, y: 18mm), footer: context text(7.5pt, grey)[
   #doc.title #h(1fr) Page #counter(page).display("1 of 1", both: true)
 ])
 #show heading.where(level: 1): it => block(
-  above: 2em, below: 1em, sticky: true, width: 100%, inset: (bottom: 5pt),
-  stroke: (bottom: 1pt + navy), text(13pt, navy, it.body),
+  above: 1.5em, below: 0.8em, sticky: true, width: 100%, inset: (bottom: 5pt),
+  stroke: (bottom: 1pt + navy), text(12pt, navy, it.body),
 )
 #show heading.where(level: 2): set text(10.5pt)
 #show heading.where(level: 2): set block(above: 1.8em, below: 0.9em)
 #show heading.where(level: 3): set text(9pt)
 
-#let caption(words) = block(above: 1.5em, below: 0.6em, sticky: true, strong(words))
+#let caption(words) = block(above: 1.2em, below: 0.6em, sticky: true, strong(words))
 
 #let cell(words) = {
   let lines = words.split("\n")
@@ -30,8 +30,10 @@
   set text(7.8pt)
   set par(leading: 0.45em)
   set table.cell(breakable: false)
+  // A long name may break anywhere, or it would print over its neighbour.
+  show regex("[^\\s\\u{200b}]{14,}"): word => word.text.clusters().chunks(6).map(part => part.join()).join("\u{200b}")
   table(
-    columns: range(count).map(at => if at == it.text_columns - 1 { 1fr } else if at < it.text_columns { 30% } else { auto }),
+    columns: range(count).map(at => if at == 0 { if count < 4 and it.text_columns == 1 { 5fr } else { 2.2fr } } else if at < it.text_columns { 2fr } else { 1.1fr }),
     align: (at, _) => if at < it.text_columns { left } else { right },
     stroke: (_, _) => (bottom: 0.4pt + rgb("#cfd4d9")),
     fill: (_, row) => if row == 0 { rgb("#f1f4f7") },
@@ -41,40 +43,69 @@
   )
 }
 
-#text(19pt, weight: "bold", doc.title)
-#v(-0.8em)
-#text(grey, doc.subtitle)
+#let chart(it, width) = block(breakable: false, above: 1.2em, {
+  caption(it.title)
+  image(bytes(it.svg), format: "svg", width: width, alt: it.title)
+  block(above: 0.4em, text(7pt, grey, it.reading))
+})
+
+#let tones = (
+  good: rgb("#c5d3de"), refused: rgb("#44546a"), plan: rgb("#56b4e9"), "none": rgb("#b84e00"), apart: rgb("#999999"),
+)
+
+#let flow(it) = for (title, bands) in it.rows {
+  block(above: 0.9em, below: 0.45em, {
+    strong(title)
+    for (label, _, tone) in bands { h(1em); box(width: 6pt, height: 6pt, fill: tones.at(tone)); h(3pt); label }
+  })
+  grid(
+    columns: bands.map(band => calc.max(band.at(1), 0.003) * 1fr), column-gutter: 1pt,
+    ..bands.map(band => block(width: 100%, height: 11pt, fill: tones.at(band.at(2)))),
+  )
+}
+
+#let sign-off = block(breakable: false, above: 1em, grid(
+  columns: (auto, 1fr, 1fr, 0.6fr), column-gutter: 12pt, align: bottom, inset: (top: 17pt),
+  ..([Prepared by], [Reviewed by]).map(role => (role, ..([Name], [Signature], [Date]).map(
+    label => block(width: 100%, inset: (top: 3pt), stroke: (top: 0.5pt), text(7pt, grey, label)),
+  ))).flatten(),
+))
+
+#block(below: 0.9em, text(16pt, weight: "bold", doc.title))
+#text(8pt, grey, doc.subtitle)
 
 #for (at, it) in doc.blocks.enumerate() {
   let next = doc.blocks.at(at + 1, default: (kind: none))
   if it.kind == "heading" {
+    if it.starts_page { pagebreak(weak: true) }
     heading(level: it.level - 1, it.text)
   } else if it.kind == "bullets" {
     list(..it.lines)
   } else if it.kind == "chart" {
-    block(breakable: false, above: 1.5em, {
-      caption(it.title)
-      image(bytes(it.svg), format: "svg", width: 95%, alt: it.title)
-      block(above: 0.4em, text(7.8pt, grey)[*How to read it.* #it.reading])
-    })
+    chart(it, 95%)
+  } else if it.kind == "facts" {
+    grid(columns: it.pairs.map(_ => 1fr), column-gutter: 8pt, ..it.pairs.map(((label, value)) => [#text(7pt, grey, label) \ #text(8pt, value)]))
+  } else if it.kind == "figures" {
+    grid(
+      columns: it.pairs.map(_ => 1fr), column-gutter: 5pt, inset: 7pt, fill: rgb("#f1f4f7"),
+      ..it.pairs.map(((label, value)) => [#text(19pt, navy, weight: "bold", value) \ #text(7.5pt, label)]),
+    )
+  } else if it.kind == "flow" {
+    flow(it)
+  } else if it.kind == "beside" {
+    let lines = if it.is_numbered { enum(spacing: 1em, ..it.lines) } else { list(..it.lines) }
+    if it.chart == none { lines } else {
+      block(breakable: false, grid(columns: (1fr, 76mm), column-gutter: 7mm, lines, chart(it.chart, 100%)))
+    }
+  } else if it.kind == "sign-off" {
+    sign-off
   } else if it.kind == "table" {
-    block(breakable: it.rows.len() > 8, above: 1.5em, { caption(it.caption); data-table(it) })
+    block(breakable: it.rows.len() > 8, above: 1.2em, { if it.caption != "" { caption(it.caption) }; data-table(it) })
   } else if it.tone == "warning" {
     block(fill: rgb("#fff6e5"), stroke: (left: 2pt + rgb("#b35900")), inset: 7pt, width: 100%, it.text)
   } else if it.tone == "note" {
     par(text(8pt, grey, it.text))
   } else {
-    block(sticky: next.kind == "chart", it.text)
+    block(sticky: next.kind in ("chart", "beside"), it.text)
   }
 }
-
-#block(breakable: false, above: 2em)[
-  = Sign-off
-  #grid(
-    columns: (auto, 1fr, 1fr, 0.6fr), column-gutter: 12pt, row-gutter: 30pt, align: bottom,
-    ..([Prepared by], [Reviewed by]).map(role => (role, ..([Name], [Signature], [Date]).map(
-      label => block(width: 100%, inset: (top: 3pt), stroke: (top: 0.5pt), text(7pt, grey, label)),
-    ))).flatten(),
-    inset: (top: 18pt),
-  )
-]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from recourse_engine.solve.batch import Batch
-from recourse_engine.solve.jit import inlined, kernel, signed
+from recourse_engine.solve.jit import inlined, signed
 from recourse_engine.solve.links import Links
 from recourse_engine.solve.search.hints.slopes import overrated_slopes
 from recourse_engine.solve.search.proof.acceptance import offer, take_plan, trial_cost
@@ -18,7 +18,7 @@ from recourse_engine.solve.variables import DRIVER
 TRIES_A_DRIVER = 3
 
 
-@kernel
+@inlined
 def settle_followers(
     tables: Tables,
     goal: Goal,
@@ -41,7 +41,7 @@ def settle_followers(
         scratch.picks[row, at] = min(max(place, signed(span.start)), signed(span.stop) - 1)
 
 
-@kernel
+@inlined
 def slide_drivers(
     tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, trees: Trees | None
 ) -> None:
@@ -72,7 +72,7 @@ def slide_drivers(
         picks[at] = kept
 
 
-@kernel
+@inlined
 def doubt_drivers(tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch) -> None:
     """Blames the drivers for what the relaxation's cheap choice gets wrong in the formulas."""
     state, head, levers = scratch.state[0], links.head[0], batch.starts.shape[1]

@@ -7,7 +7,7 @@ blocks of a node hold each of the driver's live steps once.
 import numpy as np
 
 from recourse_engine.solve.batch import Batch
-from recourse_engine.solve.jit import inlined, kernel, signed
+from recourse_engine.solve.jit import inlined, signed
 from recourse_engine.solve.links import BLOCKS, Links
 from recourse_engine.solve.search.scratch import Scratch
 from recourse_engine.solve.tables import Tables
@@ -59,7 +59,7 @@ def is_code(links: Links, at: int, value: float) -> bool:
     return found
 
 
-@kernel
+@inlined
 def list_blocks(
     tables: Tables, links: Links, batch: Batch, scratch: Scratch, at: int, top: int
 ) -> int:
@@ -83,7 +83,7 @@ def list_blocks(
     return top
 
 
-@kernel
+@inlined
 def refine(tables: Tables, links: Links, batch: Batch, scratch: Scratch, at: int) -> bool:
     """Splits a driver's blocks once few are left. False if out of memory."""
     depth = scratch.state[0].depth
@@ -140,7 +140,7 @@ def _add_blocks(
     )
 
 
-@kernel
+@inlined
 def _add_parts(
     tables: Tables,
     links: Links,

@@ -10,7 +10,7 @@ import numpy as np
 
 from recourse_engine.model.feature import MISSING_CELL
 from recourse_engine.solve.batch import Batch
-from recourse_engine.solve.jit import inlined, kernel, signed
+from recourse_engine.solve.jit import inlined, signed
 from recourse_engine.solve.links import POINTS, Links
 from recourse_engine.solve.search.proof.drivers import cell_of, count_up_to, refine
 from recourse_engine.solve.search.proof.further_plans import is_banned
@@ -23,7 +23,7 @@ from recourse_engine.solve.variables import DRIVER
 NO_OWNER = -1
 
 
-@kernel
+@inlined
 def follow_links(tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch) -> bool:
     """Drops the blocks and cells that the formulas rule out. Returns whether any plan is left."""
     state, head, levers = scratch.state[0], links.head[0], batch.starts.shape[1]
@@ -119,7 +119,7 @@ def _narrow(scratch: Scratch, at: int, first: int, last: int) -> bool:
     return first <= last
 
 
-@kernel
+@inlined
 def _try_each_block(
     tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, at: int
 ) -> bool:
@@ -160,7 +160,7 @@ def _is_banned_whole(
     return in_one_bin and is_banned(tables, batch, scratch, at, first)
 
 
-@kernel
+@inlined
 def credit_drivers(links: Links, scratch: Scratch, levers: int) -> None:
     """Afterwards a follower counts by its first option alone, and its owner has the rest."""
     spans = scratch.spans[scratch.state[0].depth]

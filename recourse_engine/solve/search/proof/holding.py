@@ -181,7 +181,7 @@ def is_approved(
     return approved
 
 
-@kernel
+@inlined
 def _place_box(
     tables: Tables, links: Links, batch: Batch, scratch: Scratch, depth: int, corner: bool
 ) -> None:

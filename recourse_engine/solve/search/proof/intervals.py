@@ -33,7 +33,7 @@ def load_person(links: Links, values: np.ndarray) -> None:
             set_range(links.registers[at], value, value)
 
 
-@kernel
+@inlined
 def run(links: Links, instructions: np.record) -> None:
     for place in range(instructions.start, instructions.stop):
         _execute(links, links.order[place])

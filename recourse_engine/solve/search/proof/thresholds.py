@@ -3,7 +3,7 @@
 import numpy as np
 
 from recourse_engine.model.decision import TIE
-from recourse_engine.solve.jit import inlined, kernel
+from recourse_engine.solve.jit import inlined
 from recourse_engine.solve.links import EBM_LOGIT, FLOAT32_LOGIT, POINTS, PROBABILITY, Links
 from recourse_engine.solve.search.proof.forks import rounded
 from recourse_engine.solve.tables import Goal
@@ -26,7 +26,7 @@ def passes(goal: Goal, links: Links, model: np.record) -> bool:
     )
 
 
-@kernel
+@inlined
 def _passes(model: np.record, score: float, threshold: float, side: float, is_one: bool) -> bool:
     """As `Decision.passes`. Ties count only where the threshold has one value."""
     if model.response == POINTS:
@@ -51,7 +51,7 @@ def _second_chance(model: np.record, score: float) -> float:
     return odds / (odds + 1)
 
 
-@kernel
+@inlined
 def easiest_edge(goal: Goal, links: Links) -> float:
     """No lower score, counted towards approval, passes any threshold in its register.
 

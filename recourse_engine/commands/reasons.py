@@ -1,0 +1,53 @@
+"""The principal reasons of a stored run's people, in words."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from recourse_engine.analysis.outcomes import counted_as
+from recourse_engine.analysis.principal_reasons import NO_REASON, just_approved, principal_reasons
+from recourse_engine.population.survey import SAMPLED_ROWS
+from recourse_engine.store.stored_run import StoredRun, status_codes
+
+
+class Reason(NamedTuple):
+    name: str
+    """A feature, or a knock-out's formula."""
+    in_words: str
+
+
+def just_approved_in(run: StoredRun) -> Mapping[str, float]:
+    """A run from before format 3 doesn't store it."""
+    profile = run.manifest.profile
+    if profile and profile.just_approved is not None:
+        return profile.just_approved
+    rows = np.arange(0, run.manifest.rows, run.manifest.rows // SAMPLED_ROWS + 1)
+    audited = counted_as("audited", status_codes(run.lines("outcomes", rows)))
+    return just_approved(run.judge, run.people(run.lines("people", rows).filter(audited)))
+
+
+def reasons_of(
+    run: StoredRun, records: pl.DataFrame, baseline: Mapping[str, float]
+) -> list[list[Reason]]:
+    """`records` holds refused people's lines of the table of people."""
+    found, names = principal_reasons(run.judge, baseline, run.people(records)), run.names
+    knock_outs = len(found.names) - len(run.model.inputs)
+    movable = run.judge.movable(run.manifest.policy.features)
+
+    def reason(at: int, record: dict) -> Reason:
+        name = found.names[at]
+        if at < knock_outs:
+            text = f"They fail the requirement {name}"
+        else:
+            value = record[run.manifest.columns[name]]
+            text = f"{names.feature(name)} is {names.rough_value(name, value)}"
+        return Reason(
+            name, text + " (no plan can change this)" * movable.isdisjoint(found.columns[at])
+        )
+
+    return [
+        [reason(at, record) for at in ranked if at != NO_REASON]
+        for ranked, record in zip(found.ranked.tolist(), records.iter_rows(named=True), strict=True)
+    ]

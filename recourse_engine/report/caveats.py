@@ -1,0 +1,101 @@
+"""What weakens an audit's conclusions, in sentences for page one and for the terminal."""
+
+from collections.abc import Iterator, Sequence
+
+from recourse_engine.analysis.checks import IMPLAUSIBLE, Check
+from recourse_engine.analysis.groups import Group
+from recourse_engine.analysis.summary import Summary, group_of
+from recourse_engine.report import words
+from recourse_engine.report.checks import FAULTS
+from recourse_engine.report.conclusions import MOST_CONCLUSIONS, Stated
+from recourse_engine.report.context import Context
+from recourse_engine.report.findings import AMONG, UNDER_SCENARIO, who
+
+UNEVEN = 0.01
+LEFT_OUT = (
+    ("excluded", "people", "are excluded"),
+    ("invalid", "people", "can't be read"),
+    ("undecided", "refused", "are undecided"),
+)
+
+
+def left_out(summary: Summary, context: Context) -> Iterator[str]:
+    """For each attribute, the group that has most of its people in no figure, if it stands out."""
+    for name, among, what in LEFT_OUT:
+        overall = summary.counts.get(name, 0) / max(summary.counts[among], 1)
+        for split in summary.single_attributes:
+            groups = (Group(split["attribute"], label) for label in split["groups"])
+            shares = {
+                group: summary.figures[group, name]["value"] / total
+                for group in groups
+                if (group, name) in summary.figures
+                and (total := summary.figures.get((group, among), {}).get("value"))
+            }
+            worst = max(shares, key=shares.__getitem__, default=None)
+            if worst and shares[worst] > overall + UNEVEN:
+                yield (
+                    f"Among {who(summary, worst, context.names)}, "
+                    f"{words.percent(shares[worst])} of "
+                    f"the {AMONG[among]} {what}, against {words.percent(overall)} overall. Leaving "
+                    "them out can make or hide a gap."
+                )
+
+
+def blank_records(summary: Summary) -> Iterator[str]:
+    if (line := summary.line("checks", check=Check.blank_record)) and line["failed"]:
+        yield (
+            f"{words.percent(line['value'])} of those with no way back have one and the same "
+            "record, as people with no credit file do."
+        )
+
+
+def overrides(summary: Summary) -> Iterator[str]:
+    if "override_declined" in summary.counts:
+        counts = summary.counts
+        yield (
+            f"The lender declined {words.counted(counts['override_declined'], 'person', 'people')} "
+            "whom the model approves, so they get no plan here. It approved "
+            f"{counts['override_approved']:,} whom the model refuses."
+        )
+
+
+def caveats(summary: Summary, stated: Sequence[Stated], context: Context) -> Iterator[str]:
+    """The gravest come first."""
+    yield from _undone(summary, stated[:MOST_CONCLUSIONS])
+    counts = summary.counts
+    for name, among, what in LEFT_OUT:
+        if counts.get(name):
+            yield (
+                f"{counts[name]:,} of the {counts[among]:,} {AMONG[among]} {what}, and are in "
+                f"no rate."
+            )
+    yield from blank_records(summary)
+    lines = [summary.line("checks", check=check, subject=None) for check in IMPLAUSIBLE]
+    if (worst := max(filter(None, lines), key=lambda x: x["failed"], default=None)) and worst[
+        "failed"
+    ]:
+        yield (
+            f"{words.percent(worst['value'])} of the plans {FAULTS[Check(worst['check'])]}, so "
+            "they may be unrealistic."
+        )
+    yield from overrides(summary)
+    yield from left_out(summary, context)
+    if any(split["estimated"] for split in summary.attributes):
+        yield "Some groups are estimated, not recorded, which tends to shrink their gaps."
+
+
+def _undone(summary: Summary, stated: Sequence[Stated]) -> Iterator[str]:
+    for number, each in enumerate(stated, start=1):
+        doubts = []
+        for gap in each.leading[:1]:
+            verdicts = summary.scenario_verdicts.get((*group_of(gap), gap["metric"]), {})
+            for verdict in ("reversed", "gone", "unclear"):
+                if names := [f"“{name}”" for name, found in verdicts.items() if found == verdict]:
+                    doubts.append(
+                        f"{UNDER_SCENARIO[verdict]} under the scenario {words.joined(names)}"
+                    )
+            adjusted = summary.line("adjusted", each.group, metric=gap["metric"])
+            if adjusted and not adjusted["flagged"]:
+                doubts.append("is no finding when like is compared with like")
+        if doubts:
+            yield f"The main gap of conclusion {number} {words.joined(doubts)}."

@@ -1,0 +1,107 @@
+"""Each conclusion in one plain sentence, and the chart of their gaps."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from recourse_engine.analysis.conclusions import conclusions_of, is_worse, leading
+from recourse_engine.analysis.groups import Group, Line
+from recourse_engine.analysis.summary import Summary
+from recourse_engine.report import words
+from recourse_engine.report.context import Context
+from recourse_engine.report.disclosure import Disclosed
+from recourse_engine.report.findings import (
+    BASES,
+    formatter,
+    is_shown,
+    shown_finding,
+    values_of,
+    who,
+)
+from recourse_engine.report.yardstick import as_much_as
+
+MOST_CONCLUSIONS, MOST_CLAUSES = 5, 2
+VERBS = {"worse": "fare worse than", "better": "fare better than", "mixed": "differ both ways from"}
+
+
+class Stated(NamedTuple):
+    group: Group
+    reference: Group
+    direction: str
+    sentence: str
+    leading: list[Line]
+    """The findings that it quotes. None if their figures are hidden."""
+    metrics: list[str]
+
+
+def stated_conclusions(disclosed: Disclosed, context: Context) -> list[Stated]:
+    whole, names, stated = disclosed.whole, context.names, []
+    for group, reference, evidence, _ in conclusions_of(whole, context.statistics):
+        shown = [gap for gap in evidence if is_shown(disclosed, gap)]
+        quoted = leading(whole, shown or evidence, context.statistics)[:MOST_CLAUSES]
+        ways = {"worse" if is_worse(whole, gap) else "better" for gap in quoted}
+        direction = ways.pop() if len(ways) == 1 else "mixed"
+        if shown:
+            clauses = "; ".join(clause(disclosed.summary, gap, context) for gap in quoted)
+            subject, other = who(whole, group, names), who(whole, reference, names)
+            sentence = f"{words.capital(subject)} {VERBS[direction]} {other}: {clauses}."
+        else:
+            sentence = shown_finding(disclosed, quoted[0], names)["sentence"]
+        metrics = [gap["metric"] for gap in evidence]
+        stated.append(
+            Stated(group, reference, direction, sentence, quoted if shown else [], metrics)
+        )
+    return stated
+
+
+def clause(summary: Summary, gap: Line, context: Context) -> str:
+    metric, values, basis = gap["metric"], values_of(summary, gap), BASES[gap["basis"]]
+    if not values:
+        size = (
+            f"{abs(100 * gap['difference']):.1f} points "
+            f"{'more' if gap['difference'] > 0 else 'fewer'}"
+        )
+        return f"up to {size} of the refused can win approval within a given budget{basis}"
+    if metric == "approval_rate":
+        rates = list(map(words.percent, values))
+        return f"{rates[0]} are approved, against {rates[1]}{basis}"
+    if metric == "recourse_rate":
+        rates = [words.percent(1 - value) for value in values]
+        return f"{rates[0]} of the refused have no way back, against {rates[1]}{basis}"
+    name = summary.metrics[metric]["words"]
+    if "cost" in metric and 0 < (gap["ratio"] or 0) < math.inf:
+        size = f"{abs(100 * (gap['ratio'] - 1)):,.0f}% {'higher' if gap['ratio'] > 1 else 'lower'}"
+        worth = as_much_as(abs(gap["difference"]), summary, context)
+        return f"their {name} is {size}{basis}" + (f", by {worth}" if worth else "")
+    return f"the {name} is {' against '.join(map(formatter(summary, metric), values))}{basis}"
+
+
+def conclusion_records(disclosed: Disclosed, context: Context) -> list[Line]:
+    """For summary.json."""
+    return [
+        {
+            "attribute": each.group.attribute,
+            "group": each.group.label,
+            "reference": each.reference.label,
+            "direction": each.direction,
+            "metrics": each.metrics,
+            "sentence": each.sentence,
+        }
+        for each in stated_conclusions(disclosed, context)[:MOST_CONCLUSIONS]
+    ]
+
+
+def conclusion_sentences(stated: Sequence[Stated]) -> Iterator[str]:
+    yield from dict.fromkeys(each.sentence for each in stated[:MOST_CONCLUSIONS])
+
+
+def none_found(disclosed: Disclosed) -> str:
+    summary = disclosed.summary
+    if not summary.attributes:
+        return "The audit names no groups, so none were compared."
+    verdicts = summary.tables["gaps"]["verdict"].to_list()
+    unsure = sum(verdict in ("unclear", "too_few") for verdict in verdicts)
+    return "No gap between groups is both large enough to matter and beyond chance." + (
+        f" In {unsure:,} of {len(verdicts):,} comparisons the data can't tell, which doesn't mean "
+        "that there is no gap."
+    ) * bool(unsure)
