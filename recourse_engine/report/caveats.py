@@ -1,5 +1,6 @@
 """What weakens an audit's conclusions, in sentences for page one and for the terminal."""
 
+from recourse_engine.analysis.groups import Line
 from collections.abc import Iterator, Sequence
 
 from recourse_engine.analysis.checks import IMPLAUSIBLE, Check
@@ -86,16 +87,17 @@ def caveats(summary: Summary, stated: Sequence[Stated], context: Context) -> Ite
 
 def _undone(summary: Summary, stated: Sequence[Stated]) -> Iterator[str]:
     for number, each in enumerate(stated, start=1):
-        doubts = []
-        for gap in each.leading[:1]:
-            verdicts = summary.scenario_verdicts.get((*group_of(gap), gap["metric"]), {})
-            for verdict in ("reversed", "gone", "unclear"):
-                if names := [f"“{name}”" for name, found in verdicts.items() if found == verdict]:
-                    doubts.append(
-                        f"{UNDER_SCENARIO[verdict]} under the scenario {words.joined(names)}"
-                    )
-            adjusted = summary.line("adjusted", each.group, metric=gap["metric"])
-            if adjusted and not adjusted["flagged"]:
-                doubts.append("is no finding when like is compared with like")
-        if doubts:
-            yield f"The main gap of conclusion {number} {words.joined(doubts)}."
+        for gap in each.leading:
+            if doubts := list(_doubts(summary, gap)):
+                metric = summary.metrics[gap["metric"]]["words"]
+                yield f"In conclusion {number}, the gap in {metric} {words.joined(doubts)}."
+
+
+def _doubts(summary: Summary, gap: Line) -> Iterator[str]:
+    verdicts = summary.scenario_verdicts.get((*group_of(gap), gap["metric"]), {})
+    for verdict in ("reversed", "gone", "unclear"):
+        if names := [f"“{name}”" for name, found in verdicts.items() if found == verdict]:
+            yield f"{UNDER_SCENARIO[verdict]} under other rules ({words.joined(names)})"
+    adjusted = summary.line("adjusted", group_of(gap), metric=gap["metric"])
+    if adjusted and not adjusted["flagged"]:
+        yield "is no finding when like is compared with like"

@@ -180,13 +180,13 @@ def _signed(value: float) -> str:
 
 
 def shapes(panels: Sequence[Shape]) -> str:
-    with _figure(1.9, panels) as figure:
+    with _figure(2.2, panels) as figure:
         (row,) = figure.subplots(1, len(panels), squeeze=False, sharey=True)
         for axes, shape in zip(row, panels, strict=True):
             axes.plot(shape.amounts, shape.effects, color=BLUE, linewidth=1.5)
             middle = (shape.amounts[0] + shape.amounts[-1]) / 2
             for at, (label, amount) in enumerate(sorted(shape.groups, key=lambda pair: pair[1])):
-                height, place = 0.97 - 0.1 * at, axes.get_xaxis_transform()
+                height, place = 0.99 - 0.09 * at, axes.get_xaxis_transform()
                 axes.axvline(amount, 0, height, color=GREY, linewidth=0.6, linestyle=":")
                 side = "left" if amount <= middle else "right"
                 axes.text(
@@ -202,6 +202,8 @@ def shapes(panels: Sequence[Shape]) -> str:
             axes.tick_params(labelsize=7.5)
             axes.xaxis.set_major_locator(MaxNLocator(3))
             axes.xaxis.set_major_formatter(lambda amount, _: f"{amount:,.10g}")
+        low, high = row[0].get_ylim()  # the labels get room of their own above the lines
+        row[0].set_ylim(low, low + (high - low) / (1 - 0.1 * max(len(s.groups) for s in panels)))
         row[0].set_ylabel("Towards approval", size=8)
         figure.subplots_adjust(0.09, 0.13, 0.97, 0.88, wspace=0.15)
         return _svg(figure)

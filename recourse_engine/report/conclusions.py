@@ -21,7 +21,11 @@ from recourse_engine.report.findings import (
 from recourse_engine.report.yardstick import as_much_as
 
 MOST_CONCLUSIONS, MOST_CLAUSES = 5, 2
-VERBS = {"worse": "fare worse than", "better": "fare better than", "mixed": "differ both ways from"}
+VERBS = {
+    "worse": "fare worse than {}",
+    "better": "fare better than {}",
+    "mixed": "fare worse than {} in one way, and better in another",
+}
 
 
 class Stated(NamedTuple):
@@ -40,11 +44,12 @@ def stated_conclusions(disclosed: Disclosed, context: Context) -> list[Stated]:
         shown = [gap for gap in evidence if is_shown(disclosed, gap)]
         quoted = leading(whole, shown or evidence, context.statistics)[:MOST_CLAUSES]
         ways = {"worse" if is_worse(whole, gap) else "better" for gap in quoted}
+        quoted.sort(key=lambda gap: not is_worse(whole, gap))
         direction = ways.pop() if len(ways) == 1 else "mixed"
         if shown:
             clauses = "; ".join(clause(disclosed.summary, gap, context) for gap in quoted)
             subject, other = who(whole, group, names), who(whole, reference, names)
-            sentence = f"{words.capital(subject)} {VERBS[direction]} {other}: {clauses}."
+            sentence = f"{words.capital(subject)} {VERBS[direction].format(other)}: {clauses}."
         else:
             sentence = shown_finding(disclosed, quoted[0], names)["sentence"]
         metrics = [gap["metric"] for gap in evidence]
@@ -72,7 +77,7 @@ def clause(summary: Summary, gap: Line, context: Context) -> str:
     if "cost" in metric and 0 < (gap["ratio"] or 0) < math.inf:
         size = f"{abs(100 * (gap['ratio'] - 1)):,.0f}% {'higher' if gap['ratio'] > 1 else 'lower'}"
         worth = as_much_as(abs(gap["difference"]), summary, context)
-        return f"their {name} is {size}{basis}" + (f", by {worth}" if worth else "")
+        return f"their {name} is {size}{basis}" + (f" (the gap costs {worth})" if worth else "")
     return f"the {name} is {' against '.join(map(formatter(summary, metric), values))}{basis}"
 
 

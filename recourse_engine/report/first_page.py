@@ -48,16 +48,25 @@ def first_page(disclosed: Disclosed, stated: Sequence[Stated], context: Context)
     yield _conclusions(disclosed, stated, context)
     if rest := len(stated[MOST_CONCLUSIONS:]):
         yield Paragraph(f"The appendix has {words.counted(rest, 'smaller conclusion')}.", "note")
-    if kind := summary.line("plan_kinds"):
-        yield Paragraph(
-            f"What people would have to do most often ({words.percent(kind['value'])} of plans, at "
-            f"its usual size): {changes_in_words(kind['changes'], context.names)}."
-        )
+    if asked := list(_asked(summary, stated[:MOST_CONCLUSIONS], context)):
+        yield from (Heading("What people would have to do", 4), Paragraph(" ".join(asked)))
     yield Heading("How far to trust this", 4)
     doubts = list(caveats(summary, stated, context))
     rest = len(doubts[MOST_CAVEATS:]) + len(summary.warnings)
     yield Bullets([*doubts[:MOST_CAVEATS], _basis(summary, rest)])
     yield SignOff()
+
+
+def _asked(summary: Summary, stated: Sequence[Stated], context: Context) -> Iterator[str]:
+    if kind := summary.line("plan_kinds"):
+        yield (
+            f"The commonest plan ({words.percent(kind['value'])} of all), at its usual size: "
+            f"{changes_in_words(kind['changes'], context.names)}."
+        )
+    for group in [each.group for each in stated if each.direction != "better"][:2]:
+        cost = summary.figures.get((group, "median_cost"), {}).get("value")
+        if worth := as_much_as(cost or 0.0, summary, context):
+            yield f"For {who(summary, group, context.names)}, the median plan costs {worth}."
 
 
 def _basis(summary: Summary, more_warnings: int) -> str:
@@ -114,7 +123,7 @@ def _figures(summary: Summary, context: Context) -> Iterator[tuple[str, str]]:
     worth = as_much_as(cost or 0.0, summary, context)
     yield "is the median cost of a way back" + (f": {worth}" if worth else ""), words.number(cost)
     if lowest := adverse_impact_words(summary, context):
-        yield f"is the lowest adverse-impact ratio {lowest[1]}", lowest[0]
+        yield f"is the lowest ratio of approval rates, or adverse-impact ratio {lowest[1]}", lowest[0]
     else:
         changes = summary.figures.get((OVERALL, "mean_changes"), {}).get("value")
         yield "changes make up the average plan", words.number(changes)

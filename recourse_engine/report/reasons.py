@@ -7,7 +7,7 @@ from recourse_engine.analysis.summary import Summary
 from recourse_engine.report import words
 from recourse_engine.report.conclusions import Stated
 from recourse_engine.report.context import Context
-from recourse_engine.report.document import Block, Heading, Table
+from recourse_engine.report.document import Block, Chart, Heading, Table
 from recourse_engine.report.features import bar_chart
 from recourse_engine.report.findings import row_label
 
@@ -28,8 +28,13 @@ SPLITS = {
 
 
 def why(summary: Summary, stated: Stated, context: Context) -> Iterator[Block]:
-    """Takes apart what lies behind the conclusion's main finding, and no other gap."""
-    metric, names = stated.leading[0]["metric"], context.names
+    """Takes apart what lies behind each finding that the conclusion quotes, and no other gap."""
+    charts = (chart for gap in stated.leading for chart in _why(summary, stated, gap["metric"], context))
+    return iter({chart.title: chart for chart in charts}.values())
+
+
+def _why(summary: Summary, stated: Stated, metric: str, context: Context) -> Iterator[Chart]:
+    names = context.names
     question = (
         "recourse_rate"
         if summary.metrics[metric]["among"] == "refused" and question_of(metric) == "cost"

@@ -27,13 +27,17 @@
 
 #let data-table(it) = {
   let count = it.header.len()
+  let width(at) = {
+    let lines = it.rows.map(row => row.at(at).split("\n")).flatten() + it.header.at(at).split()
+    calc.clamp(calc.max(..lines.map(line => line.clusters().len())) + 4, 11, 48) * 1fr
+  }
   set text(7.8pt)
   set par(leading: 0.45em)
   set table.cell(breakable: false)
   // A long name may break anywhere, or it would print over its neighbour.
   show regex("[^\\s\\u{200b}]{14,}"): word => word.text.clusters().chunks(6).map(part => part.join()).join("\u{200b}")
   table(
-    columns: range(count).map(at => if at == 0 { if count < 4 and it.text_columns == 1 { 5fr } else { 2.2fr } } else if at < it.text_columns { 2fr } else { 1.1fr }),
+    columns: range(count).map(width),
     align: (at, _) => if at < it.text_columns { left } else { right },
     stroke: (_, _) => (bottom: 0.4pt + rgb("#cfd4d9")),
     fill: (_, row) => if row == 0 { rgb("#f1f4f7") },
@@ -106,6 +110,6 @@
   } else if it.tone == "note" {
     par(text(8pt, grey, it.text))
   } else {
-    block(sticky: next.kind in ("chart", "beside"), it.text)
+    block(sticky: next.kind in ("chart", "beside", "table"), it.text)
   }
 }
