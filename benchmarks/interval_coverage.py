@@ -102,7 +102,7 @@ def coverage(population: Outcomes, size: int, trials: int, rng: Generator) -> di
     return {key: float(np.mean(hits)) for key, hits in sorted(held.items())}
 
 
-def tested(population: Population) -> dict[str, list[dict]]:
+def verdicts(population: Population) -> dict[str, list[dict]]:
     """The lines of each table of tests."""
     splits = groupings(len(population.attributes), True)
     compared = compare_groups(population, splits, {}, METRICS, SETTINGS)
@@ -117,7 +117,7 @@ def findings(population: Outcomes, size: int, rng: Generator, planted: float = 1
         for name, shares in (("first", [0.6, 0.4]), ("second", [0.6, 0.25, 0.1, 0.05]))
     ]
     drawn = dearer(drawn, np.where(attributes[0].values == 1, planted, 1.0))
-    return [gap for gap in tested(Population(drawn, attributes))["gaps"] if gap["flagged"]]
+    return [gap for gap in verdicts(Population(drawn, attributes))["gaps"] if gap["flagged"]]
 
 
 def false_alarms(population: Outcomes, size: int, audits: int, rng: Generator) -> float:

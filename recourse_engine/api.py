@@ -1,6 +1,8 @@
 """What Python programs may rely on. `recourse_engine` exports these names."""
 
 import os
+from collections.abc import Mapping
+from html import escape
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,9 +13,10 @@ from recourse_engine.commands.explain import explain
 from recourse_engine.errors import InputError, suggestion
 from recourse_engine.run.job import Progress, open_job, run_direct
 from recourse_engine.run.request import make_request
+from recourse_engine.store.report_context import context_of
 from recourse_engine.store.row_tables import ROW_TABLES
 from recourse_engine.store.stored_run import StoredRun
-from recourse_engine.store.summary_files import load_document
+from recourse_engine.store.summary_files import load_disclosed, load_document
 
 AnyPath = str | os.PathLike[str]
 
@@ -22,10 +25,19 @@ class Run:
     """A finished run. `run_audit` and `open_run` return one."""
 
     def __init__(self, folder: AnyPath) -> None:
-        self._stored = StoredRun.finished(Path(folder))
+        self._stored = StoredRun.finished(folder)
 
     def __repr__(self) -> str:
         return f"Run({str(self.folder)!r})"
+
+    def _repr_html_(self) -> str:
+        """The report's first page, in a frame that keeps its styles out of the notebook's."""
+        from recourse_engine.report.render import first_page_html  # Matplotlib is slow to import
+
+        page = first_page_html(load_disclosed(self._stored), context_of(self._stored)).decode()
+        style = "width: 100%; height: 70rem; border: 0; background: white"
+        frame = f'sandbox title="Recourse audit" style="{style}"'
+        return f'<iframe {frame} srcdoc="{escape(page)}"></iframe>'
 
     @property
     def folder(self) -> Path:
@@ -60,18 +72,22 @@ def open_run(folder: AnyPath) -> Run:
 
 
 def run_audit(
-    audit: AnyPath,
+    audit: AnyPath | Mapping[str, Any],
     *,
     out: AnyPath | None = None,
-    data: AnyPath | None = None,
+    data: Any = None,
+    reference: Any = None,
     model: Any = None,
     workers: int | None = None,
     solver: Literal["search", "milp"] | None = None,
 ) -> Run:
-    """Does what `recourse-audit run --direct` does. `model` may be a fitted model.
+    """Does what `recourse-audit run --direct` does.
+
+    `audit` may be the settings as a dict, `model` a fitted model, and `data` and `reference`
+    pandas, Polars or Arrow tables.
 
     Raises InputError before any solving, and RunError for a run that stopped and can be resumed.
     """
-    with open_job(make_request(audit, data, solver, model, workers), out) as job:
+    with open_job(make_request(audit, data, solver, model, workers, reference), out) as job:
         run_direct(job, Progress())
     return Run(job.run.folder)

@@ -41,6 +41,12 @@ def safe_message(error: BaseException, what: str) -> str:
     """A library's message may quote a person's value, so only its kind and place are passed on."""
     if isinstance(error, RunError | InputError):
         return str(error)
+    if is_from_store(error):
+        verb = "refused a request" if isinstance(error, PermissionError) else "kept failing"
+        return (
+            f"{what} failed: the object store {verb} ({type(error).__name__}). Check its endpoint, "
+            "the network and your credentials."
+        )
     if isinstance(error, OSError) and error.strerror:
         return f"{what} failed: {error.strerror}" + (
             f" ({error.filename})." if error.filename else "."
@@ -48,6 +54,11 @@ def safe_message(error: BaseException, what: str) -> str:
     ours = [f for f in traceback.extract_tb(error.__traceback__) if "recourse_" in f.filename][-1:]
     place = "".join(f" in {Path(frame.filename).name}, line {frame.lineno}" for frame in ours)
     return f"{what} failed with {type(error).__name__}{place}."
+
+
+def is_from_store(error: BaseException) -> bool:
+    places = (Path(frame.filename).parts for frame in traceback.extract_tb(error.__traceback__))
+    return any({"s3fs", "gcsfs", "adlfs"}.intersection(parts) for parts in places)
 
 
 def suggestion(name: str, known: Iterable[str], may_list: bool = True) -> str:

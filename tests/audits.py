@@ -9,6 +9,7 @@ from pathlib import Path
 import polars as pl
 import tomlkit
 
+from recourse_engine.places import as_path
 from recourse_engine.run.job import Progress, open_job
 from recourse_engine.run.request import make_request
 from recourse_engine.run.stages import run_task
@@ -51,10 +52,13 @@ def summarised(audit, out):
 
 def tables_of(folder):
     """Every table of a run, whatever its partitions."""
-    paths = {name: sorted(Path(folder, name).glob("*.parquet")) for name in TABLES}
-    summary = {path.stem: pl.read_parquet(path) for path in paths.pop("summary")}
+    paths = {name: sorted((as_path(folder) / name).glob("*.parquet")) for name in TABLES}
+    summary = {path.stem: pl.read_parquet(path.read_bytes()) for path in paths.pop("summary")}
     assert summary and all(paths.values())
-    return summary | {name: pl.concat(map(pl.read_parquet, parts)) for name, parts in paths.items()}
+    return summary | {
+        name: pl.concat(pl.read_parquet(path.read_bytes()) for path in parts)
+        for name, parts in paths.items()
+    }
 
 
 def differing_tables(first, second):

@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 
 from lender import Lender, applicants, fit
+from object_store import client_settings, free_port, minio
 from recourse_engine import run_audit
+from recourse_engine.places import as_path
 from recourse_flows import telemetry
 from recourse_flows.cli import exit_status
 
@@ -49,6 +51,17 @@ def finished(ebm, tmp_path_factory):
 @pytest.fixture
 def run_copy(finished, tmp_path):
     return shutil.copytree(finished.folder, tmp_path / "copy")
+
+
+@pytest.fixture(scope="session")
+def bucket(tmp_path_factory):
+    if shutil.which("minio") is None and "CI" not in os.environ:
+        pytest.skip("Install conda-forge's minio-server to run this test.")
+    port = free_port()
+    with minio(tmp_path_factory.mktemp("minio"), port), pytest.MonkeyPatch.context() as patch:
+        for name, value in client_settings(port).items():
+            patch.setenv(name, value)
+        yield as_path("s3://audits")
 
 
 @pytest.fixture

@@ -9,7 +9,8 @@ from typing import Annotated, Literal
 
 from cyclopts import App, CycloptsError, Parameter, validators
 
-from recourse_engine.errors import InputError, safe_message
+from recourse_engine.errors import InputError, is_from_store, safe_message
+from recourse_engine.places import as_path
 
 DONE, FAILED, BAD_INPUT, FINDINGS = range(4)
 SolverName = Literal["search", "milp"]
@@ -127,11 +128,13 @@ def init(
     from recourse_engine.store.folder import require_new, write_new
 
     if out:
-        require_new(out)
+        require_new(out := as_path(out))
     csv: dict[str, object] = {"decimal": decimal, "missing": missing, "percent": percent}
     csv |= {"separator": separator, "encoding": encoding, "escape": escape}
     given = {key: value for key, value in csv.items() if value is not None}
-    text, warnings = draft(model, data, out.parent if out else None, trust_pickle, given)
+    text, warnings = draft(
+        as_path(model), as_path(data), out.parent if out else None, trust_pickle, given
+    )
     if out:
         write_new(out, text.encode())
         _tell(f"Wrote {out}.")
@@ -181,7 +184,7 @@ def report(run: Path, /, *, fail_on_findings: bool = False) -> int:
     from recourse_engine.run.publish import republish
     from recourse_flows.results import show_result
 
-    return FINDINGS if show_result(republish(run, _tell)) and fail_on_findings else DONE
+    return FINDINGS if show_result(republish(as_path(run), _tell)) and fail_on_findings else DONE
 
 
 @app.command(sort_key=5)
@@ -211,7 +214,7 @@ def verify(
     from recourse_flows.results import show_verification
 
     stored = StoredRun.finished(run)
-    result = verify(stored, data and data.absolute(), sample, hash)
+    result = verify(stored, data and as_path(data).absolute(), sample, hash)
     show_verification(stored, result)
     return FAILED if result.differences else DONE
 
@@ -237,7 +240,7 @@ def compare(old: Path, new: Path, /, *, out: Path | None = None) -> None:
 
     blocks = compare(StoredRun.finished(old), StoredRun.finished(new))
     if out:
-        write_new(out, as_html("What changed between two audits", "", blocks))
+        write_new(as_path(out), as_html("What changed between two audits", "", blocks))
     print(as_text(blocks))
 
 
@@ -281,7 +284,7 @@ def schedule(
 
     check_dask(dask, workers)
     request = make_request(audit, data, solver, None, workers)
-    reports = out or Path("reports", audit.stem)
+    reports = as_path(out) if out else Path("reports", audit.stem)
     serve(request, cron, timezone, reports, dask, lambda text: print(text, flush=True))
 
 
@@ -299,7 +302,8 @@ def export(run: Path, file: Path, /) -> None:
     from recourse_engine.commands.export import export
     from recourse_engine.store.stored_run import StoredRun
 
-    _tell(f"Wrote {export(StoredRun.finished(run), file):,} refused people to {file}.")
+    count = export(StoredRun.finished(run), file := as_path(file))
+    _tell(f"Wrote {count:,} refused people to {file}.")
 
 
 @app.command(sort_key=9)
@@ -331,7 +335,8 @@ def alternatives(
     from recourse_engine.report.words import printable
     from recourse_engine.store.stored_run import StoredRun
 
-    result = alternatives(StoredRun.finished(run), out, model or [], edits, workers)
+    out, models = as_path(out), list(map(as_path, model or []))
+    result = alternatives(StoredRun.finished(run), out, models, edits, workers)
     print(printable(f"{result}\nReport: {out / PAGE}"))
 
 
@@ -354,7 +359,8 @@ def exit_status(arguments: list[str]) -> int:
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (PermissionError, NotADirectoryError, IsADirectoryError, FileExistsError) as error:
-        _tell(f"Error: {error.strerror}: {error.filename}")
+        cause = f"{error.strerror}: {error.filename}"
+        _tell(f"Error: {safe_message(error, 'The command') if is_from_store(error) else cause}")
         return BAD_INPUT
     except Exception as error:
         if os.environ.get("RECOURSE_AUDIT_DEBUG"):

@@ -6,7 +6,6 @@ from typing import Any
 
 from prefect import task
 from prefect.cache_policies import NO_CACHE
-from prefect.futures import as_completed
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 
 from recourse_engine.errors import RunError
@@ -23,11 +22,8 @@ SECONDS_TO_REACH_CLUSTER = 10
     persist_result=False,
     task_run_name="{work.stage}-{work.partition}",
 )
-def partition(work: Task, pool: WorkerPool | None) -> None:
-    if pool is None:
-        run_task(work)
-    else:
-        pool.call(run_task, work)
+def partition(work: Task, pool: WorkerPool | None) -> Any:
+    return run_task(work) if pool is None else pool.call(run_task, work)
 
 
 @contextmanager
@@ -53,7 +49,7 @@ def on_cluster(address: str) -> Iterator[FanOut]:
         yield lambda tasks: _each(runner, tasks, None)
 
 
-def _each(runner: TaskRunner[Any], tasks: list[Task], pool: WorkerPool | None) -> Iterator[None]:
+def _each(runner: TaskRunner[Any], tasks: list[Task], pool: WorkerPool | None) -> Iterator[Any]:
     futures = [runner.submit(partition, {"work": work, "pool": pool}) for work in tasks]
-    for future in as_completed(futures):
+    for future in futures:
         yield future.result()

@@ -7,12 +7,12 @@ telemetry.switch_off()
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from prefect import flow
 from prefect.runtime import flow_run
 
 from recourse_engine.errors import RunError, safe_message
+from recourse_engine.places import as_path
 from recourse_engine.run.job import Job, Progress, open_job
 from recourse_engine.run.request import Request, make_request
 from recourse_engine.store.folder import dated_name, run_before
@@ -45,7 +45,7 @@ def scheduled_audit(
         if handover is None:
             run = _audit_the_slot(make_request(audit, data, solver, None, workers), reports, dask)
         else:
-            job = Job(StoredRun.unfinished(Path(handover.folder)), workers)
+            job = Job(StoredRun.unfinished(as_path(handover.folder)), workers)
             with progress_of(handover.shows_bars) as progress:
                 run = _carry_out(job, dask, progress)
         announce.findings(run)
@@ -58,7 +58,7 @@ def _audit_the_slot(request: Request, reports: str, dask: str | None) -> StoredR
     So a retry resumes, and a run that an outage delayed still audits the data of its own day.
     """
     slot = flow_run.scheduled_start_time
-    folder = Path(reports, f"{dated_name(slot)}-{str(flow_run.id)[-8:]}")
+    folder = as_path(reports) / f"{dated_name(slot)}-{str(flow_run.id)[-8:]}"
     with open_job(replace(request, day=slot.astimezone().date()), folder) as job:
         if not job.is_finished:
             job.compile(Progress())
@@ -71,7 +71,7 @@ def _carry_out(job: Job, dask: str | None, progress: Progress) -> StoredRun:
     progress = announce.ProgressArtifact(progress)
     with on_cluster(dask) if dask else on_this_machine(job.workers) as fan_out:
         job.solve(fan_out, progress)
-    job.finish(progress)
+        job.finish(fan_out, progress)
     return job.run
 
 

@@ -1,5 +1,6 @@
 """Starts the flow for a job, with a server to record it."""
 
+from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Literal
@@ -16,24 +17,29 @@ if TYPE_CHECKING:
 
 
 def run_audit(
-    audit: "AnyPath",
+    audit: "AnyPath | Mapping[str, Any]",
     *,
     out: "AnyPath | None" = None,
-    data: "AnyPath | None" = None,
+    data: Any = None,
+    reference: Any = None,
     model: Any = None,
     workers: int | None = None,
     solver: Literal["search", "milp"] | None = None,
     dask: str | None = None,
 ) -> "Run":
-    """Does what `recourse-audit run` does. `model` may be a fitted model.
+    """Does what `recourse-audit run` does.
+
+    `audit` may be the settings as a dict, `model` a fitted model, and `data` and `reference`
+    pandas, Polars or Arrow tables.
 
     Raises InputError before any solving, and RunError for a run that stopped and can be resumed.
     """
     from recourse_engine.api import Run
 
     check_dask(dask, workers)
-    with open_job(make_request(audit, data, solver, model, workers), out) as job:
-        run_with_prefect(job, audit, dask, shows_bars=False)
+    with open_job(make_request(audit, data, solver, model, workers, reference), out) as job:
+        name = "settings from Python" if isinstance(audit, Mapping) else audit
+        run_with_prefect(job, name, dask, shows_bars=False)
     return Run(job.run.folder)
 
 

@@ -6,6 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 from recourse_engine.errors import InputError
+from recourse_engine.places import as_path
 from recourse_engine.run.prepare import check_ahead
 from recourse_engine.run.request import Request
 from recourse_engine.store.folder import require_folder
@@ -21,6 +22,7 @@ def serve(
     say: Callable[[str], None],
 ) -> None:
     """Returns when the process is told to stop."""
+    audit = as_path(str(request.audit))
     require_folder(reports)
     check_ahead(request)
     with closing(Server("full")) as server:
@@ -42,7 +44,7 @@ def serve(
                 say(f"Started a Prefect server. Its UI is at {url.removesuffix('/api')}")
             say(f"Serving {request.audit} on '{cron}' ({timezone}), into {reports}. Ctrl-C stops.")
             scheduled_audit.serve(
-                _deployment_name(request.audit),
+                _deployment_name(audit),
                 schedules=[schedule],
                 parameters=_parameters(request, reports, dask),
                 limit=1,
@@ -59,7 +61,7 @@ def _deployment_name(audit: Path) -> str:
 
 def _parameters(request: Request, reports: Path, dask: str | None) -> dict[str, object]:
     return {
-        "audit": str(request.audit.absolute()),
+        "audit": str(as_path(str(request.audit)).absolute()),
         "reports": str(reports.absolute()),
         "data": request.data and str(request.data.absolute()),
         "workers": request.workers,

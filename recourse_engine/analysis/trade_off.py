@@ -53,6 +53,11 @@ def approval_rate(tried: Tried, panel: Panel) -> Normal:
     return _mean(counted_as("approved", tried.status) * 1.0, panel.weight)
 
 
+def recourse_rate(tried: Tried, panel: Panel) -> Normal:
+    found, stuck = (counted_as(name, tried.status) for name in ("plan_found", "no_recourse"))
+    return _mean(found * 1.0, panel.weight * (found | stuck))
+
+
 def accuracy(tried: Tried, panel: Panel) -> Normal:
     """The share of decisions that the outcome bears out."""
     is_right = counted_as("approved", tried.status) == panel.good

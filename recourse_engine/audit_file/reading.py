@@ -1,7 +1,8 @@
 """Reads an audit file, and reports every fault in it at once."""
 
 import tomllib
-from pathlib import Path
+from collections.abc import Mapping
+from pathlib import Path, PurePath
 from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
@@ -9,14 +10,19 @@ from pydantic import BaseModel, ValidationError
 from recourse_engine import limits
 from recourse_engine.audit_file.sections import AuditFile
 from recourse_engine.errors import InputError, Problems, suggestion
+from recourse_engine.model.levels import level_key
+from recourse_engine.places import require_reachable
 from recourse_engine.policy.section import fault_in_words
 
 Location = tuple[int | str, ...]
 
 
-def read_audit_file(path: Path, problems: Problems) -> tuple[AuditFile, set[Location]]:
+def read_audit_file(
+    audit: Path | Mapping[str, Any], problems: Problems
+) -> tuple[AuditFile, set[Location]]:
     """Returns the sound settings, so that checking can go on, and where the others were."""
-    document, faulty = _parse(path), set[Location]()
+    document = _plain(audit) if isinstance(audit, Mapping) else _parse(audit)
+    faulty = set[Location]()
     while True:
         try:
             return AuditFile.model_validate(document), faulty
@@ -28,7 +34,20 @@ def read_audit_file(path: Path, problems: Problems) -> tuple[AuditFile, set[Loca
                 faulty.add(_remove(document, fault["loc"][: -1 if is_missing else None]))
 
 
+def _plain(value: Any) -> Any:
+    """A copy of settings from Python, with only what TOML could hold."""
+    if isinstance(value, Mapping):
+        keys = ((k if isinstance(k, str) else level_key(_plain(k)), v) for k, v in value.items())
+        return {key: _plain(inner) for key, inner in keys if inner is not None}
+    if hasattr(value, "tolist"):  # of NumPy or pandas
+        return _plain(value.tolist())
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return str(value) if isinstance(value, PurePath) else value
+
+
 def _parse(path: Path) -> dict[str, Any]:
+    require_reachable(path)
     if not path.is_file():
         raise InputError(f"The audit file {path} does not exist.")
     limits.require_at_most(path.stat().st_size, limits.AUDIT_FILE_BYTES, "bytes in the audit file")

@@ -223,6 +223,7 @@ def _measured(
     settings, own = bench.run.manifest.settings.statistics, tried[OWN]
     measures: dict[str, Callable[[Tried, Panel], Normal]] = {
         "approval_rate": trade_off.approval_rate,
+        "recourse_rate": trade_off.recourse_rate,
         "auc": trade_off.auc,
         "accuracy": trade_off.accuracy,
         "largest_gap": lambda each, panel: trade_off.largest_gap(each, panel, watched, settings),

@@ -24,7 +24,7 @@ from recourse_engine.solve.status import Status
 from recourse_engine.store.folder import MODEL_COPY
 from recourse_engine.store.stored_run import StoredRun, status_codes
 
-PEOPLE, PEOPLE_TO_CHOOSE_ON = 30_000, 8_000
+PEOPLE, PEOPLE_TO_CHOOSE_ON = 30_000, 6_000
 
 
 class Candidate(NamedTuple):

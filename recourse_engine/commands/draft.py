@@ -21,6 +21,7 @@ from recourse_engine.model.additive import Model
 from recourse_engine.model.decision import is_second_class
 from recourse_engine.model.load import parse_model, read_model_file
 from recourse_engine.model.readers.checks import Known
+from recourse_engine.places import is_remote
 from recourse_engine.policy.section import validated
 from recourse_engine.policy.settings import FeatureSettings
 from recourse_engine.population import attributes, dataset, survey
@@ -116,8 +117,13 @@ def _inputs(
     is_pickle: bool,
 ) -> Iterator[str]:
     for name, path in (("model", model_path), ("data", data_path)):
-        written = os.path.relpath(path.resolve(), folder.resolve()) if folder else path.resolve()
-        yield f"{name} = {value(Path(written).as_posix())}"
+        if folder and not is_remote(folder) and not is_remote(path):
+            yield (
+                f"{name} = "
+                f"{value(Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix())}"
+            )
+        else:
+            yield f"{name} = {value(path.resolve().as_posix())}"
     if is_pickle:
         yield "trust_pickle = true  # loading a pickle runs its code"
     for name in _columns(data):

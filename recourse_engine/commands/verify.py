@@ -14,6 +14,7 @@ from recourse_engine.commands.verification import Verification
 from recourse_engine.commands.verify_plans import partition_faults
 from recourse_engine.commands.verify_proofs import check_by_solving
 from recourse_engine.errors import InputError, listed
+from recourse_engine.places import as_path
 from recourse_engine.population import dataset
 from recourse_engine.population.facts import facts_of
 from recourse_engine.population.sources import Source, find_sources, is_text, sha256_of
@@ -70,32 +71,35 @@ def _files_with_our_names(run: StoredRun) -> set[str]:
     files = (
         path for path in found if path.is_file() and path.name not in (".DS_Store", "Thumbs.db")
     )
-    return {path.relative_to(run.folder).as_posix() for path in files}
+    return {"/".join(path.parts[len(run.folder.parts) :]) for path in files}
 
 
 def _check_inputs(run: StoredRun, data: Path | None, result: Verification) -> None:
     inputs = run.manifest.inputs
     for model in (model for model in (inputs.model, *inputs.other_models.values()) if model.path):
         with result.check(f"The model file {model.name} matches its hash.") as differs:
-            if not Path(model.path).is_file():
+            if not as_path(model.path).is_file():
                 result.skipped.append(f"The model file is no longer at {model.path}.")
-            elif sha256_of(Path(model.path)) != model.sha256:
+            elif sha256_of(as_path(model.path)) != model.sha256:
                 differs(f"The model file {model.path} was changed.")
     if inputs.reference:
         with result.check("The reference data matches its hashes."):
-            _same_files(
-                inputs.reference, Path(inputs.places["reference"]), "reference data", result
-            )
+            _same_files(inputs.reference, inputs.places.get("reference"), "reference data", result)
     with result.check("The data matches its hashes, and the run's copy of it.") as differs:
-        if found := _same_files(inputs.data, data or Path(inputs.places["data"]), "data", result):
+        if found := _same_files(inputs.data, data or inputs.places.get("data"), "data", result):
             with TemporaryDirectory() as scratch:
                 _check_copy(run, found, Path(scratch), differs)
 
 
-def _same_files(stored: list[Source], place: Path, what: str, result: Verification) -> list[Source]:
+def _same_files(
+    stored: list[Source], place: Path | str | None, what: str, result: Verification
+) -> list[Source]:
     """The files as they are now, if they are all there and the same."""
+    if place is None:
+        result.skipped.append(f"The {what} was passed from Python as a table, so it has no file.")
+        return []
     try:
-        found = dataset.hashed([source for source in find_sources(place, what) if source.size])
+        found = [dataset.hashed(s) for s in find_sources(as_path(place), what) if s.size]
     except InputError:
         hint = " If it has moved, name it with --data." if what == "data" else ""
         result.skipped.append(f"The {what} is no longer at {place}.{hint}")

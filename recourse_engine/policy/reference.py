@@ -37,8 +37,8 @@ class Reference:
     column: Callable[[str], np.ndarray]
     """A feature's values, coded as in the matrix of people."""
     storage: Callable[[str], Storage] = lambda _: Storage()
-    resolved: dict[str, tuple[object, Any]] = field(default_factory=dict)
-    """Each feature's first rule, with its settings. Most scenarios ask for the same again."""
+    resolved: dict[str, list[tuple[object, Any]]] = field(default_factory=dict)
+    """Each feature's rules so far, with their settings. Most scenarios ask for the same again."""
 
 
 def median_deviation(values: np.ndarray) -> float:

@@ -49,16 +49,16 @@ def resolve_policy(
 def resolve_rule(
     feature: Feature, settings: FeatureSettings, measure: Measure, reference: Reference
 ) -> Rule:
-    known = reference.resolved.get(feature.name)
-    if known and known[0] == (settings, measure):
-        return known[1]
+    known = reference.resolved.setdefault(feature.name, [])
+    if rules := [rule for asked, rule in known if asked == (settings, measure)]:
+        return rules[0]
     column = reference.column(feature.name)
     rule: Rule
     if feature.levels is None:
         rule = number_rule(feature, settings, measure, column, reference.storage(feature.name))
     else:
         rule = level_rule(feature, settings, measure, column)
-    reference.resolved.setdefault(feature.name, ((settings, measure), rule))
+    known.append(((settings, measure), rule))
     return rule
 
 

@@ -6,6 +6,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -19,7 +21,7 @@ from recourse_engine.model.levels import by_loose_key, level_key, loose_key
 from recourse_engine.policy.settings import FeatureSettings
 from recourse_engine.population import values
 from recourse_engine.population.dataset import has_column, source_numbers
-from recourse_engine.population.sources import Source, chunks
+from recourse_engine.population.sources import Each, Source, chunks
 
 MOST_NUMBERS_AS_LEVELS = 20
 PROBABILITY_ROUNDING = 0.03
@@ -105,6 +107,7 @@ def find_attributes(
     model: Model | None,
     problems: Problems,
     warnings: list[str],
+    each: Each = map,
 ) -> tuple[list[AttributeSpec], list[AttributeSpec]]:
     """The groups, and the controls."""
     specs, settings = [], audit.groups
@@ -114,7 +117,9 @@ def find_attributes(
                 codes = audit.features.get(name, FeatureSettings()).special or []
                 known = model.feature(name).levels if model and name in model.index else None
                 edges = settings.bands.get(name)
-                spec = _attribute(sources, name, edges, codes, known or (), warnings)
+                find = partial(_with_warnings, sources, name, edges, codes)
+                ((spec, more),) = each(find, [known or ()])
+                warnings += more
                 specs.append(_merged(spec, settings.merge.get(name, {}), warnings))
     for name, columns in settings.probabilities.items():
         with problems.collect():
@@ -159,6 +164,11 @@ def _merged(spec: AttributeSpec, merge: dict[str, list[str]], warnings: list[str
     levels = dict.fromkeys(into.get(level, level) for level in spec.levels)
     spellings = {key: into.get(level, level) for key, level in spec.spellings.items()}
     return replace(spec, levels=tuple(levels), spellings=into | spellings)
+
+
+def _with_warnings(*given: Any) -> tuple[AttributeSpec, list[str]]:
+    warnings: list[str] = []
+    return _attribute(*given, warnings=warnings), warnings  # type: ignore[misc]
 
 
 def _attribute(

@@ -23,6 +23,7 @@ from fsspec.utils import infer_compression
 from recourse_engine.audit_file.sections import CsvSettings
 from recourse_engine.errors import InputError, listed
 from recourse_engine.model.levels import folded
+from recourse_engine.places import as_path, in_store, is_remote
 from recourse_engine.population.sources import ROW_FAULT, Source, chunks
 from recourse_engine.population.values import read_numbers
 
@@ -73,11 +74,11 @@ def _open(source: Source, settings: CsvSettings) -> TextIO:
         "utf-8-sig" if is_utf8 else settings.encoding,
         infer_compression(source.name),
     )
-    if compression == "zip" and len(zipfile.ZipFile(source.path).namelist()) != 1:
+    path = as_path(source.path)
+    store, name = in_store(path) if is_remote(path) else (LocalFileSystem(), source.path)
+    if compression == "zip" and len(zipfile.ZipFile(store.open(name)).namelist()) != 1:
         raise InputError(f"{source.path} must hold one file. Unpack it, and name the folder.")
-    return LocalFileSystem().open(
-        source.path, "rt", compression=compression, encoding=encoding, newline=""
-    )
+    return store.open(name, "rt", compression=compression, encoding=encoding, newline="")
 
 
 def _name_key(name: str) -> str:

@@ -13,6 +13,7 @@ from recourse_engine.audit_file.sections import CsvSettings
 from recourse_engine.errors import InputError, Problems, listed, suggestion
 from recourse_engine.model.feature import Feature
 from recourse_engine.model.levels import is_old_key
+from recourse_engine.places import as_path
 from recourse_engine.policy.reference import Reference
 from recourse_engine.population import values
 from recourse_engine.population.sources import (
@@ -66,8 +67,8 @@ def typed_columns(place: Path) -> list[str]:
     return []
 
 
-def hashed(sources: Sequence[Source]) -> list[Source]:
-    return [replace(source, sha256=sha256_of(Path(source.path))) for source in sources]
+def hashed(source: Source) -> Source:
+    return replace(source, sha256=sha256_of(as_path(source.path)))
 
 
 def require_unchanged(sources: Sequence[Source]) -> None:

@@ -2,17 +2,20 @@
 
 import glob
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from typing import Any
 from urllib.parse import unquote
 
 import polars as pl
 
-from recourse_engine.errors import InputError, listed
+from recourse_engine.errors import InputError, is_from_store, listed
 from recourse_engine.model.levels import folded
+from recourse_engine.places import as_path, in_store, is_remote, require_reachable, stamp_of
+from recourse_engine.population.parquet_file import ParquetFile
 from recourse_engine.population.values import MISSING_WORDS, Dialect
 
 MANIFEST, LOCK = "manifest.json", ".recourse-audit.lock"
@@ -26,6 +29,8 @@ CHUNK_ROWS = 250_000
 ROW_FAULT = "\x00fault"
 """A column that a staged CSV gains, to say why a line could not be split into its cells."""
 
+Each = Callable[[Callable[[Any], Any], list[Any]], Iterable[Any]]
+"""As `map`, though perhaps in other processes."""
 UNREADABLE = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
 
@@ -47,12 +52,16 @@ class Source:
     decimal: str = "."
     missing: tuple[str, ...] = ()
     percent: str | None = None
+    is_passed: bool = False
+    """A table from Python, which is a file only while the run lasts."""
 
     @cached_property
     def schema(self) -> dict[str, pl.DataType]:
         try:
-            stored = dict(self._scan().collect_schema())
+            stored = self._file.schema
         except (*UNREADABLE, OSError) as error:
+            if is_from_store(error):
+                raise
             raise self._unreadable() from error
         return stored | {key: pl.String() for key in self.keys if key not in stored}
 
@@ -65,30 +74,28 @@ class Source:
 
     def count_rows(self) -> int:
         try:
-            return int(self._scan().select(pl.len()).collect().item())
+            return self._file.rows
         except (*UNREADABLE, OSError) as error:
+            if is_from_store(error):
+                raise
             raise self._unreadable() from error
 
     def read(self, columns: Sequence[str], start: int, length: int) -> dict[str, pl.Series]:
-        """Polars decodes only the pages of the slice, so one huge row group is no burden."""
         try:
-            stored = list(self._scan().collect_schema())
-            # By place, not by name: Polars would take the name "^a.*$" for a pattern.
-            places = [stored.index(name) for name in columns if name in stored]
-            frame = self._scan().select(pl.nth(places)).slice(start, length).collect()
+            found = self._file.read(columns, start, length)
         except UNREADABLE as error:
             raise self._unreadable() from error
-        found = frame.to_dict() if places else {}
         for name in columns:
             if name not in found:
                 found[name] = pl.repeat(self.keys[name], length, dtype=pl.String, eager=True)
         return found
 
     def is_unchanged(self) -> bool:
-        return _stamp(Path(self.path)) == (self.size, self.modified)
+        return stamp_of(as_path(self.path)) == (self.size, self.modified)
 
-    def _scan(self) -> pl.LazyFrame:
-        return pl.scan_parquet(self.staged or self.path, glob=False, hive_partitioning=False)
+    @property
+    def _file(self) -> ParquetFile:
+        return ParquetFile(as_path(self.staged or self.path))
 
     def _unreadable(self) -> InputError:
         return InputError(
@@ -109,18 +116,19 @@ def sha256_of(path: Path) -> str:
 
 
 def is_text(source: Source) -> bool:
-    path = Path(source.path)
+    path = as_path(source.path)
     return path.suffix.lower() not in (".parquet", ".pq") and not _starts_as_parquet(path)
 
 
 def locate(folder: Path, pattern: str, day: date) -> Path:
     """A path of the audit file. The folder's own name is no pattern."""
-    path = Path(pattern.replace(DATE, day.isoformat())).expanduser()
-    return folder.absolute() / path
+    path = as_path(pattern.replace(DATE, day.isoformat()))
+    return path if is_remote(path) else folder.absolute() / path.expanduser()
 
 
 def find_sources(place: Path, what: str, warnings: list[str] | None = None) -> list[Source]:
     """The files that a file name, a folder or a glob stands for, in sorted order."""
+    require_reachable(place)
     root, found = _matches(place)
     inside = {file for match in found if match.is_dir() for file in _files_in(match, root)}
     chosen = {match for match in found if match.is_file()} | set(filter(_is_data, inside))
@@ -130,7 +138,7 @@ def find_sources(place: Path, what: str, warnings: list[str] | None = None) -> l
             f"These files of the {what} were left out: {listed(sorted(f.name for f in others))}. "
             "To read them, name the files with a glob."
         )
-    files = sorted(chosen or others, key=Path.as_posix)
+    files = sorted(chosen or others, key=lambda file: file.as_posix())
     if not files:
         fault = "holds no Parquet or CSV file" if found else "does not exist"
         raise InputError(f"The {what} {place} {fault}.")
@@ -144,22 +152,35 @@ def _matches(place: Path) -> tuple[Path, list[Path]]:
     if place.exists():
         return place if place.is_dir() else place.parent, [place]
     root = next(parent for parent in place.parents if parent.is_dir())
-    names = glob.glob(str(place.relative_to(root)), root_dir=root, recursive=True)  # noqa: PTH207
-    return root, [root / name for name in names if not _is_hidden(root / name, root)]
+    return root, _visible(root, str(_below(place, root)), root)
+
+
+def _visible(folder: Path, pattern: str, root: Path) -> list[Path]:
+    if is_remote(folder):
+        store, name = in_store(folder)
+        found = (
+            path[len(name) :].strip("/") for path in store.glob(f"{name.rstrip('/')}/{pattern}")
+        )
+        names = list(filter(None, found))
+    else:
+        names = glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207 (it follows links)
+    return [folder / name for name in names if not _is_hidden(folder / name, root)]
 
 
 def _files_in(folder: Path, root: Path) -> Iterator[Path]:
-    for name in glob.glob("**", root_dir=folder, recursive=True):  # noqa: PTH207 (it follows links)
-        if (folder / name).is_file() and not _is_hidden(folder / name, root):
-            yield folder / name
+    return (path for path in _visible(folder, "**", root) if path.is_file())
 
 
 def _is_hidden(path: Path, root: Path) -> bool:
     """Spark and Hive keep their own notes, such as _SUCCESS, under names that start so."""
-    below = path.relative_to(root)
+    below = _below(path, root)
     if any(part[0] in "._" and "=" not in part for part in below.parts):
         return True
-    return any(_is_run(root / folder) for folder in (below, *below.parents[:-1]))
+    return any(_is_run(root / str(folder)) for folder in (below, *below.parents[:-1]))
+
+
+def _below(path: Path, root: Path) -> PurePosixPath:
+    return PurePosixPath(*path.parts[len(root.parts) :])
 
 
 def _is_run(folder: Path) -> bool:
@@ -181,14 +202,8 @@ def _starts_as_parquet(path: Path) -> bool:
         return file.read(4) == b"PAR1"
 
 
-def _stamp(path: Path) -> tuple[int, int]:
-    """A copy can keep a file's time of modification, but not its time of change."""
-    status = path.stat()
-    return status.st_size, status.st_ctime_ns
-
-
 def _source(file: Path, root: Path) -> Source:
-    name = file.relative_to(root)
+    name = _below(file, root)
     pairs = [part.split("=", 1) for part in name.parts[:-1] if "=" in part]
     keys = {unquote(key): None if value == HIVE_NULL else unquote(value) for key, value in pairs}
-    return Source(str(file.resolve()), name.as_posix(), "", *_stamp(file), 0, keys)
+    return Source(str(file.resolve()), name.as_posix(), "", *stamp_of(file), 0, keys)

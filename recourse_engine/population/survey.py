@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -12,10 +13,9 @@ from recourse_engine.model.additive import Model
 from recourse_engine.model.feature import Feature
 from recourse_engine.model.levels import by_loose_key, folded, loose_key
 from recourse_engine.policy.policy import Policy
-from recourse_engine.policy.reference import Reference
 from recourse_engine.population import values
 from recourse_engine.population.dataset import read_ids, source_numbers
-from recourse_engine.population.sources import ROW_FAULT, Source, chunks
+from recourse_engine.population.sources import ROW_FAULT, Each, Source, chunks
 from recourse_engine.population.values import Readable, faults_of
 
 COMMON = 20
@@ -59,13 +59,25 @@ class Survey:
         features: Sequence[Feature],
         readable: Mapping[str, Readable],
         known: Mapping[str, Feature],
+        each: Each = map,
     ) -> None:
         """`known` has the features as the model knows them. Only those get warnings of levels."""
-        for feature in features:
-            if feature.levels is None:
-                self._numbers(feature, readable.get(feature.name, Readable()))
-            else:
-                self._levels(feature, known.get(feature.name))
+        asked = [(f, readable.get(f.name, Readable()), known.get(f.name)) for f in features]
+        for found in each(partial(Survey._of_column, self.sources), asked):
+            for name in ("problems", "warnings", "invalid"):
+                getattr(self, name).extend(getattr(found, name))
+            for name in ("causes", "sample", "ranges"):
+                getattr(self, name).update(getattr(found, name))
+
+    @staticmethod
+    def _of_column(
+        sources: Sequence[Source], asked: tuple[Feature, Readable, Feature | None]
+    ) -> "Survey":
+        (feature, readable, known), found = asked, Survey(sources, Problems())
+        found._numbers(feature, readable) if feature.levels is None else found._levels(
+            feature, known
+        )
+        return found
 
     def require_mostly_valid(self, most: float, included: np.ndarray | None = None) -> None:
         """With `included`, only those rows of the sample count."""
@@ -216,7 +228,11 @@ def _ambiguous_words(source: Source, feature: Feature, has_blanks: bool) -> Iter
         )
 
 
-def id_warnings(sources: Sequence[Source], name: str) -> Iterator[str]:
+def id_warnings(sources: Sequence[Source], name: str) -> list[str]:
+    return list(_id_warnings(sources, name))
+
+
+def _id_warnings(sources: Sequence[Source], name: str) -> Iterator[str]:
     """Compares 64-bit hashes, so that millions of long ids take little memory."""
     parts = [
         (keys.hash().to_numpy(), keys.is_null().to_numpy())
@@ -237,13 +253,17 @@ def id_warnings(sources: Sequence[Source], name: str) -> Iterator[str]:
         )
 
 
-def idle_rule_warnings(policy: Policy, reference: Reference) -> Iterator[str]:
+def idle_rule_warnings(policy: Policy, ranges: Mapping[str, tuple[float, float]]) -> Iterator[str]:
     """A range on the wrong side of everyone allows nothing, and "no recourse" would be proven."""
     for rule in policy.rules:
         if rule.kind == "level" or rule.direction == "any":
             continue
-        end, sign = (rule.high, 1) if rule.direction == "increase" else (rule.low, -1)
-        if end is not None and not (sign * reference.column(rule.feature) < sign * end).any():
+        least, most = ranges.get(rule.feature, (-np.inf, np.inf))
+        if rule.direction == "increase":
+            is_idle = rule.high is not None and least >= rule.high
+        else:
+            is_idle = rule.low is not None and most <= rule.low
+        if is_idle:
             yield (
                 f"features.{rule.feature}: nobody in the reference data can {rule.direction} it "
                 "and land within its range. CHECK THE UNIT of the range."

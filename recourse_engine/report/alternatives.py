@@ -99,6 +99,8 @@ def _blocks(found: Alternatives, summary: Summary, context: Context) -> Iterator
     yield from (Heading("The gaps", short="Gaps"), _gaps_table(found, summary, context))
     yield from (Heading("Appendix"), _table("Every candidate", lines, True))
     notes = [
+        "A model can narrow a gap by taking recourse from everyone. “Way back” is the "
+        "share of all its refused people who have one.",
         "Candidates were chosen and ranked on one half of the people. Every figure here "
         "comes from the other half.",
         "Under each figure stand its change from the present model, and that change's 95% "
@@ -151,12 +153,12 @@ def _table(caption: str, lines: list[Line], folded: bool) -> Table:
             _cell(line, "largest_gap", words.number, _size_change),
             _cell(line, "auc", _auc, _auc_change),
             _cell(line, "accuracy", words.percent, words.points),
-            words.percent(line["approval_rate"]),
+            words.percent(line["recourse_rate"]),
         ]
         for line in lines
     ]
     return Table(
-        caption, ["Model", "Largest gap", "AUC", "Right decisions", "Approved"], rows, 1, folded
+        caption, ["Model", "Largest gap", "AUC", "Right decisions", "Way back"], rows, 1, folded
     )
 
 

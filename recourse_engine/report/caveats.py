@@ -1,10 +1,9 @@
 """What weakens an audit's conclusions, in sentences for page one and for the terminal."""
 
-from recourse_engine.analysis.groups import Line
 from collections.abc import Iterator, Sequence
 
 from recourse_engine.analysis.checks import IMPLAUSIBLE, Check
-from recourse_engine.analysis.groups import Group
+from recourse_engine.analysis.groups import Group, Line
 from recourse_engine.analysis.summary import Summary, group_of
 from recourse_engine.report import words
 from recourse_engine.report.checks import FAULTS
@@ -79,6 +78,10 @@ def caveats(summary: Summary, stated: Sequence[Stated], context: Context) -> Ite
             f"{words.percent(worst['value'])} of the plans {FAULTS[Check(worst['check'])]}, so "
             "they may be unrealistic."
         )
+    if read := [
+        s["attribute"] for s in summary.attributes if s["attribute"] in context.model.inputs
+    ]:
+        yield f"The model itself takes {words.joined(map(context.names.feature, read))} as input."
     yield from overrides(summary)
     yield from left_out(summary, context)
     if any(split["estimated"] for split in summary.attributes):

@@ -123,7 +123,10 @@ def _figures(summary: Summary, context: Context) -> Iterator[tuple[str, str]]:
     worth = as_much_as(cost or 0.0, summary, context)
     yield "is the median cost of a way back" + (f": {worth}" if worth else ""), words.number(cost)
     if lowest := adverse_impact_words(summary, context):
-        yield f"is the lowest ratio of approval rates, or adverse-impact ratio {lowest[1]}", lowest[0]
+        yield (
+            f"is the lowest ratio of approval rates, or adverse-impact ratio {lowest[1]}",
+            lowest[0],
+        )
     else:
         changes = summary.figures.get((OVERALL, "mean_changes"), {}).get("value")
         yield "changes make up the average plan", words.number(changes)

@@ -60,7 +60,7 @@ def _remarks(split: Line, disclosed: Disclosed, context: Context) -> Iterator[Pa
         reference = who(disclosed.summary, Group(name, split["reference"]), context.names)
         remarks.append(f"Each group is compared with {reference}.")
     if name in context.model.inputs:
-        remarks.append("The model itself reads this, so it can bear directly on a person's score.")
+        remarks.append(f"The model itself reads {name}, so it can bear directly on a score.")
     if split["estimated"]:
         remarks.append("Membership is estimated, so counts are sums of probabilities: see Limits.")
     if hidden := disclosed.hidden_groups[name]:

@@ -32,12 +32,16 @@ def _printable(value: Any) -> Any:
     return printable(value) if isinstance(value, str) else value
 
 
-def as_html(title: str, subtitle: str, blocks: Iterable[Block]) -> bytes:
+def as_html(title: str, subtitle: str, blocks: Iterable[Block], has_contents: bool = True) -> bytes:
     loader = jinja2.FileSystemLoader(TEMPLATES)
     templates = jinja2.Environment(
         loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    return templates.get_template("report.html").render(_document(title, subtitle, blocks)).encode()
+    return (
+        templates.get_template("report.html")
+        .render(_document(title, subtitle, blocks), has_contents=has_contents)
+        .encode()
+    )
 
 
 def as_pdf(title: str, subtitle: str, blocks: Iterable[Block], day: date) -> bytes:

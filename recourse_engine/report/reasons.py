@@ -29,7 +29,9 @@ SPLITS = {
 
 def why(summary: Summary, stated: Stated, context: Context) -> Iterator[Block]:
     """Takes apart what lies behind each finding that the conclusion quotes, and no other gap."""
-    charts = (chart for gap in stated.leading for chart in _why(summary, stated, gap["metric"], context))
+    charts = (
+        chart for gap in stated.leading for chart in _why(summary, stated, gap["metric"], context)
+    )
     return iter({chart.title: chart for chart in charts}.values())
 
 

@@ -36,7 +36,7 @@ def report_files(disclosed: Disclosed, context: Context) -> dict[str, bytes]:
 
 def first_page_html(disclosed: Disclosed, context: Context) -> bytes:
     blocks = first_page(disclosed, stated_conclusions(disclosed, context), context)
-    return as_html(context.cover.title, _subtitle(context), blocks)
+    return as_html(context.cover.title, _subtitle(context), blocks, has_contents=False)
 
 
 def _subtitle(context: Context) -> str:

@@ -1,8 +1,8 @@
 """Reads and checks a run's models, data and rules. Each step goes on past the faults of others."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -20,8 +20,9 @@ from recourse_engine.policy.judge import Judge
 from recourse_engine.policy.level_rule import order_warnings
 from recourse_engine.policy.links import Formulas, Links
 from recourse_engine.population import attributes, dataset, facts
-from recourse_engine.population.sources import Source, locate
+from recourse_engine.population.sources import Each, Source, locate
 from recourse_engine.population.survey import Survey, id_warnings
+from recourse_engine.population.tables import save_table
 from recourse_engine.population.values import Readable
 from recourse_engine.run.request import Request
 from recourse_engine.store.folder import MODEL_COPY, other_model_names
@@ -48,6 +49,10 @@ class Checked:
     links: Links = field(default_factory=Links)
     layout: columns.Layout = field(default_factory=dict)
     surveys: list[Survey] = field(default_factory=list)
+    passed: dict[str, Path] = field(default_factory=dict)
+    """Where each table from Python was saved."""
+    each: Each = map
+    """Does the reading, in worker processes if there is much."""
 
     @classmethod
     def start(cls, request: Request) -> "Checked":
@@ -56,22 +61,31 @@ class Checked:
         if request.solver:
             search = audit.search.model_copy(update={"solver": request.solver})
             audit = audit.model_copy(update={"search": search})
-        for key, given in (("model", request.model), ("data", request.data)):
+        for key, given in (
+            ("model", request.model),
+            ("data", request.data or request.tables.get("data")),
+        ):
             if getattr(audit, key) is None and given is None and (key,) not in faulty:
                 problems.append(f"The audit file doesn't name its {key}.")
         problems.extend(attributes.setting_problems(audit.groups, audit.id))
         return cls(request, audit, faulty, problems)
 
     def _place(self, path: str) -> Path:
-        return locate(self.request.audit.parent, path, self.request.day)
+        return locate(self.request.folder, path, self.request.day)
 
     @property
     def places(self) -> dict[str, Path]:
         written = {"data": self.audit.data, "reference": self.audit.reference}
         places = {key: self._place(path) for key, path in written.items() if path}
-        if self.request.data:
-            places["data"] = locate(Path.cwd(), str(self.request.data), self.request.day)
-        return places
+        for key, path in (("data", self.request.data), ("reference", self.request.reference)):
+            if path:
+                places[key] = locate(Path.cwd(), str(path), self.request.day)
+        return places | self.passed
+
+    def save_tables(self, scratch: Path) -> None:
+        for what, table in self.request.tables.items():
+            save_table(table, what, path := scratch / f"{what}-000000.parquet")
+            self.passed[what] = path
 
     def read_models(self) -> None:
         if self.request.model is None and self.audit.model is None:
@@ -131,9 +145,12 @@ class Checked:
             numeric = [*shares, *numeric, *amounts]
         if what not in self.places or not wanted:
             return []
-        return dataset.open_sources(
+        sources = dataset.open_sources(
             self.places[what], what, wanted, numeric, audit.csv, scratch, self.warnings
         )
+        if what in self.passed:
+            return [replace(sources[0], name=f"the table of {what}", is_passed=True)]
+        return sources
 
     def lay_out(self) -> Model | None:
         """Returns the model with every column that the rules need, if the rules name sound ones."""
@@ -229,7 +246,7 @@ class Checked:
         features = dataset.check_features(
             sources, list(map(model.feature, names)), known, self.problems
         )
-        found.read(features, self.readable(model), known)
+        found.read(features, self.readable(model), known, self.each)
         self.surveys.append(found)
         return found
 
@@ -240,7 +257,7 @@ class Checked:
             and dataset.has_column(self.data, name, "the id", self.problems)
             and not self.problems
         ):
-            self.warnings += id_warnings(self.data, name)
+            self.warnings += next(iter(self.each(partial(id_warnings, self.data), [name])))
 
     def check_orders(self) -> None:
         for name, settings in policies.levers(self.audit):

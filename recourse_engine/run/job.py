@@ -1,29 +1,33 @@
 """One attempt at a run: claim the folder, keep what is done, do the rest, and finish."""
 
-import shutil
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
-from recourse_engine.errors import InputError, RunError, safe_message
+from recourse_engine.errors import InputError, RunError, is_from_store, safe_message
+from recourse_engine.places import as_path, make_folder
+from recourse_engine.population.sources import Source
 from recourse_engine.run.prepare import now, prepare
 from recourse_engine.run.request import Request
+from recourse_engine.run.workers import WorkerPool
 from recourse_engine.store.folder import (
     MANIFEST,
     WORK,
-    locked,
+    move_in,
     new_dated_folder,
     require_folder,
     require_usable,
     write_whole,
 )
+from recourse_engine.store.lock import locked
 from recourse_engine.store.manifest import Manifest
 from recourse_engine.store.stored_run import StoredRun
 
@@ -33,8 +37,11 @@ if TYPE_CHECKING:
 REPORTS = Path("reports")
 SOLVING, ASKING, WRITING = STEPS = ("Solving", "Asking what if", "Writing the report")
 
-FanOut = Callable[[list["Task"]], Iterable[object]]
-"""Runs tasks in any order and place, and yields once for each that ends."""
+FEW_PARTITIONS = 10
+"""So few are summarised sooner than the workers could load what they need for it."""
+
+FanOut = Callable[[list["Task"]], Iterable[Any]]
+"""Runs tasks in any order and place, and yields their results in order."""
 
 
 class Progress:
@@ -51,14 +58,16 @@ class Progress:
 def open_job(request: Request, out: str | PathLike[str] | None) -> Iterator["Job"]:
     """Raises InputError for faulty input or a folder that can't be used, and has then written
     nothing there."""
-    require_usable(Path(out)) if out else require_folder(REPORTS)
+    out = as_path(out) if out else None
+    require_usable(out) if out else require_folder(REPORTS)
     with ExitStack() as stack:
         with TemporaryDirectory() as scratch:
-            manifest, copies = prepare(request, Path(scratch))
-            folder = (Path(out) if out else new_dated_folder(REPORTS)).absolute()
+            with WorkerPool(request.workers) as pool:
+                manifest, copies = prepare(request, Path(scratch), pool.each)
+            folder = (out or new_dated_folder(REPORTS)).absolute()
             run = _earlier_run(folder, manifest)
             if run is None or not run.manifest.finished:
-                folder.mkdir(parents=True, exist_ok=True)
+                make_folder(folder)
                 stack.enter_context(locked(folder))
                 run = _start(folder, manifest, copies)
         with _saying_how_to_resume(folder):
@@ -81,19 +90,23 @@ def _start(folder: Path, manifest: Manifest, copies: dict[str, bytes]) -> Stored
             return earlier
         kept = {key: getattr(earlier.manifest, key) for key in ("started", "partition_rows")}
         manifest = manifest.model_copy(update=kept)
-    staged = [Path(source.staged) for source in manifest.inputs.data if source.staged]
-    data = [
-        replace(source, staged=source.staged and str(folder / WORK / Path(source.staged).name))
-        for source in manifest.inputs.data
-    ]
+    staged = [Path(s.staged or s.path) for s in manifest.inputs.data if s.staged or s.is_passed]
+    data = [_in_work(source, folder) for source in manifest.inputs.data]
     inputs = manifest.inputs.model_copy(update={"data": data})
     manifest = manifest.model_copy(update={"inputs": inputs})
     write_whole(folder, f"{WORK}/{MANIFEST}", manifest.dump())
     for name, content in copies.items():
         write_whole(folder, name, content)
     for path in staged:
-        shutil.move(path, folder / WORK / path.name)
+        move_in(path, folder / WORK / path.name)
     return StoredRun(folder, manifest)
+
+
+def _in_work(source: Source, folder: Path) -> Source:
+    """Where the workers will find what was staged."""
+    if source.is_passed:
+        return replace(source, path=str(folder / WORK / Path(source.path).name))
+    return replace(source, staged=source.staged and str(folder / WORK / Path(source.staged).name))
 
 
 @contextmanager
@@ -104,7 +117,9 @@ def _saying_how_to_resume(folder: Path) -> Iterator[None]:
     except KeyboardInterrupt as stop:
         stop.add_note(how)
         raise
-    except (RunError, OSError) as error:
+    except Exception as error:
+        if not isinstance(error, RunError | OSError) and not is_from_store(error):
+            raise
         raise RunError(f"{safe_message(error, 'The run')} {how}") from None
 
 
@@ -145,9 +160,10 @@ class Job:
         refused = sum(receipt.refused for receipt in self._receipts("solve").values())
         self._run_stage("what_if", ASKING, refused, fan_out, progress)
 
-    def finish(self, progress: Progress) -> None:
+    def finish(self, fan_out: FanOut, progress: Progress) -> None:
         """The manifest appears last, so a folder that has one is complete."""
         from recourse_engine.run.publish import publish
+        from recourse_engine.run.stages import Task
 
         progress.step(WRITING, 0, 1)
         solved, asked = (self._receipts(stage).values() for stage in ("solve", "what_if"))
@@ -160,7 +176,15 @@ class Job:
             "outputs": outputs,
         }
         run = StoredRun(self.run.folder, self.run.manifest.model_copy(update=totals))
-        self.run = publish(run, progress.note)
+
+        def work_out(parts: list[Any]) -> Iterable[Any]:
+            folder, numbered = str(run.folder), enumerate(parts)
+            return fan_out(
+                [Task(folder, self.attempt, "summary", at, part=p) for at, p in numbered]
+            )
+
+        is_large = len(run.manifest.partitions) > FEW_PARTITIONS
+        self.run = publish(run, progress.note, work_out if is_large else None)
         progress.step(WRITING, 1, 1)
 
     def _run_stage(
@@ -188,7 +212,10 @@ class Job:
         from recourse_engine.run.stages import RECEIPT, receipt_name
 
         receipts = {}
+        present = {path.name for path in (self.run.folder / WORK).iterdir()}
         for at in self.run.manifest.partitions:
+            if Path(receipt_name(stage, at)).name not in present:
+                continue
             # A partition with a damaged receipt is solved again, like one with none.
             with suppress(FileNotFoundError, ValidationError):
                 content = (self.run.folder / receipt_name(stage, at)).read_bytes()
@@ -201,12 +228,9 @@ def run_direct(job: Job, progress: Progress) -> None:
     if job.is_finished:
         return
     from recourse_engine.run.stages import run_task
-    from recourse_engine.run.workers import WorkerPool
 
     job.compile(progress)
     with WorkerPool(job.workers) as pool:
-        if pool.size == 1 or len(job.run.manifest.partitions) == 1:
-            job.solve(lambda tasks: map(run_task, tasks), progress)
-        else:
-            job.solve(lambda tasks: pool.each(run_task, tasks), progress)
-    job.finish(progress)
+        fan_out = partial(pool.each if job.run.manifest.partitions[1:] else map, run_task)
+        job.solve(fan_out, progress)
+        job.finish(fan_out, progress)

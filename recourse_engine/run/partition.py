@@ -102,7 +102,7 @@ def _read_slice(run: StoredRun, source: Source, start: int, rows: range) -> tupl
     wanted += [fact.column for fact in facts]
     wanted += filter(None, [manifest.settings.id, source.staged and ROW_FAULT])
     columns = source.read(list(dict.fromkeys(wanted)), start, len(rows))
-    if not source.staged and not source.is_unchanged():
+    if not (source.staged or source.is_passed or source.is_unchanged()):
         raise RunError(f"{source.path} changed while the audit was reading it.")
     row = pl.int_range(rows.start, rows.stop, eager=True)
     problem = columns.get(ROW_FAULT, pl.repeat(None, len(rows), dtype=pl.String, eager=True))

@@ -2,7 +2,6 @@
 
 import platform
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import UTC, datetime
 from hashlib import sha256
 from importlib.metadata import version
@@ -10,19 +9,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import numpy as np
-
-from recourse_engine import limits
-from recourse_engine.audit_file import policies
 from recourse_engine.build import source_digest
-from recourse_engine.errors import Problems
 from recourse_engine.policy.judge import Judge
-from recourse_engine.policy.number_rule import linked_step_problems
-from recourse_engine.policy.policy import Policy
-from recourse_engine.policy.reference import Reference
-from recourse_engine.population import attributes, dataset, survey
+from recourse_engine.population import attributes, dataset
 from recourse_engine.population.facts import facts_of
-from recourse_engine.population.sources import DATE, Source
+from recourse_engine.population.sources import DATE, Each, Source
 from recourse_engine.run import agreement
 from recourse_engine.run.inputs import Checked
 from recourse_engine.run.profiling import (
@@ -32,6 +23,7 @@ from recourse_engine.run.profiling import (
     make_profile,
 )
 from recourse_engine.run.request import Request
+from recourse_engine.run.resolving import resolve_policies
 from recourse_engine.solve.route import route_of
 from recourse_engine.solve.variables import Variables
 from recourse_engine.store.folder import MODEL_COPY
@@ -40,21 +32,29 @@ from recourse_engine.store.row_tables import stored_names
 
 LIBRARIES = ("recourse-audit", "numpy", "scipy", "polars", "numba", "pulp", "highspy", "prefect")
 PARTITIONS_WANTED = 32
+ROWS_FOR_WORKERS = 300_000
+"""With fewer, starting the workers would take longer than the check."""
 LEAST_PARTITION_ROWS, MOST_PARTITION_ROWS = 4_000, 50_000
 
 
-def prepare(request: Request, scratch: Path) -> tuple[Manifest, dict[str, bytes]]:
-    """Returns the run's manifest, and its copies of the models. CSV is staged in `scratch`."""
+def prepare(request: Request, scratch: Path, each: Each = map) -> tuple[Manifest, dict[str, bytes]]:
+    """Returns the run's manifest, and its copies of the models.
+
+    CSV and tables from Python are staged in `scratch`. `each` reads the columns of large data.
+    """
     checked = Checked.start(request)
     problems = checked.problems
     specs: list[attributes.AttributeSpec] = []
     controls: list[attributes.AttributeSpec] = []
+    checked.save_tables(scratch)
     with problems.collect():
         checked.read_models()
     with problems.collect():
         checked.data = checked.open_data("data", scratch)
     with problems.collect():
         checked.reference = checked.open_data("reference", scratch)
+    if sum(source.rows for source in (*checked.data, *checked.reference)) >= ROWS_FOR_WORKERS:
+        checked.each = each
     model = checked.lay_out()
     if model and checked.data:
         with problems.collect():
@@ -65,7 +65,7 @@ def prepare(request: Request, scratch: Path) -> tuple[Manifest, dict[str, bytes]
     if checked.data:
         checked.check_ids()
         specs, controls = attributes.find_attributes(
-            checked.data, checked.audit, model, problems, checked.warnings
+            checked.data, checked.audit, model, problems, checked.warnings, checked.each
         )
     problems.raise_any()
     assert model and checked.decision  # or a problem would have been raised
@@ -90,68 +90,13 @@ def check_ahead(request: Request) -> None:
     checked.problems.raise_any()
 
 
-def _reference(checked: Checked, judge: Judge) -> Reference:
-    """A computed column is in no file."""
-    known, links = checked.as_known(judge.model), judge.links
-    sources = checked.reference or checked.data
-    stored = dataset.reference_of(sources, known, checked.data)
-    laid_out = dataset.reference_of(sources, judge.model.by_name, checked.data)
-
-    def column(name: str) -> np.ndarray:
-        if name in links.one_hot:
-            return judge.formulas.present_level(name, laid_out.column)
-        if (start := links.starts.get(name)) is None:
-            return stored.column(name)
-        return known[name].level_codes([start]) if isinstance(start, str) else np.array([start])
-
-    return replace(stored, column=column)
-
-
-def _policies(checked: Checked, judge: Judge) -> tuple[Policy, dict[str, Policy]]:
-    audit, reference, problems = checked.audit, _reference(checked, judge), Problems()
-    levers = {
-        n: f for n, f in checked.as_known(judge.model).items() if n in judge.inputs | judge.linked
-    }
-
-    def resolved(rules: policies.RuleSet) -> Policy:
-        policy = rules.resolve(levers, reference)
-        stepped = [rule for rule in policy.rules if rule.feature in judge.linked | judge.sloped]
-        limits.require_at_most(
-            len(stepped), limits.LINKED_LEVERS, "levers that formulas or slopes read"
-        )
-        for rule in (rule for rule in stepped if rule.kind == "number"):
-            if rule.feature in judge.linked:
-                problems.extend(linked_step_problems(rule, rules.features[rule.feature]))
-            elif rule.grid.float32 and not rule.grid.step:
-                problems.append(
-                    f"features.{rule.feature}: its column holds 32-bit floats, in which a plan "
-                    "that moves just far enough can't be saved. Give it a step, such as 0.01."
-                )
-        return policy
-
-    policy = resolved(policies.main_rules(audit))
-    asked = audit.scenarios if audit.what_if.scenarios else {}
-    scenarios = {
-        name: resolved(policies.scenario_rules(audit, each)) for name, each in asked.items()
-    }
-    problems.raise_any()
-    checked.warnings += survey.idle_rule_warnings(policy, reference)
-    for name in (name for name, _ in policies.levers(audit) if name not in levers):
-        checked.warnings.append(
-            f"No term of the model and no formula uses {name!r}, so no plan changes it."
-        )
-    if not policy.rules:
-        checked.warnings.append("No feature may change, so no refused person has recourse.")
-    return policy, scenarios
-
-
 def _manifest(
     checked: Checked,
     judge: Judge,
     specs: list[attributes.AttributeSpec],
     controls: list[attributes.AttributeSpec],
 ) -> Manifest:
-    audit, (policy, scenarios) = checked.audit, _policies(checked, judge)
+    audit, (policy, scenarios) = checked.audit, resolve_policies(checked, judge)
     for warnings in (gap_warnings, formula_warnings):
         checked.warnings += warnings(judge, checked.surveys[0], audit.population.max_invalid)
     _require_agreement(checked, judge)
@@ -195,10 +140,14 @@ def _require_agreement(checked: Checked, judge: Judge) -> None:
 
 
 def _inputs(checked: Checked) -> Inputs:
-    data, reference = dataset.hashed(checked.data), dataset.hashed(checked.reference)
+    data, reference = (
+        list(checked.each(dataset.hashed, s)) for s in (checked.data, checked.reference)
+    )
     dataset.require_unchanged([*data, *reference])
     copies = {name: sha256(content).hexdigest() for name, content in checked.copies.items()}
-    places: dict[Any, str] = {key: str(path) for key, path in checked.places.items()}
+    places: dict[Any, str] = {
+        key: str(path) for key, path in checked.places.items() if key not in checked.passed
+    }
     return Inputs(
         model=checked.model_files[MODEL_COPY],
         model_copy_sha256=copies.pop(MODEL_COPY),

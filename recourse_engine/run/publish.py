@@ -13,11 +13,11 @@ from recourse_engine.store.folder import (
     MODEL_COPY,
     OTHER_MODELS,
     clear_work,
-    locked,
     make_room,
     set_aside,
     write_whole,
 )
+from recourse_engine.store.lock import locked, require_still_held
 from recourse_engine.store.manifest import FORMAT_VERSION
 from recourse_engine.store.migrations import BEFORE_FORMAT_3
 from recourse_engine.store.report_context import context_of
@@ -52,6 +52,7 @@ def add_output(run: StoredRun, name: str, content: bytes) -> StoredRun:
 def _finish(
     run: StoredRun, outputs: dict[str, str], files: dict[str, bytes], tell: Callable[[str], None]
 ) -> StoredRun:
+    require_still_held(run.folder)
     ours, outputs = set(outputs.values()), dict(outputs)
     for name, content in files.items():
         if kept := make_room(run.folder, name, content, ours):

@@ -6,8 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
-from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -16,6 +15,7 @@ from pydantic import Field, TypeAdapter
 from recourse_engine.analysis.outcomes import counted_as
 from recourse_engine.build import source_digest
 from recourse_engine.errors import RunError, safe_message
+from recourse_engine.places import as_path
 from recourse_engine.policy.policy import Policy
 from recourse_engine.run import partition as layout
 from recourse_engine.run.plan_checks import check_plans
@@ -35,6 +35,7 @@ class Task(NamedTuple):
     stage: str
     partition: int
     refused: int = 0  # in the whole run; the what-if sample needs it
+    part: Any = None  # of the summary, in place of a partition
 
 
 class Receipt(NamedTuple):
@@ -78,15 +79,18 @@ class _Worker:
 
 @lru_cache(maxsize=8)
 def _worker(folder: str, attempt: str, thread: int) -> _Worker:
-    run = StoredRun.unfinished(Path(folder))
+    run = StoredRun.unfinished(as_path(folder))
     if run.manifest.versions.get("build") != source_digest():
         raise RunError("A worker has another build of recourse-audit than the run's driver.")
     return _Worker(run)
 
 
-def run_task(task: Task) -> None:
+def run_task(task: Task) -> Any:
+    """A part of the summary is returned. A partition's results are written."""
     try:
         worker = _worker(task.folder, task.attempt, threading.get_ident())
+        if task.part is not None:
+            return task.part.of(worker.run)
         worker.cpu_seconds = 0.0
         tables, refused = STAGES[task.stage](worker, task)
         folder = worker.run.folder
@@ -96,9 +100,9 @@ def run_task(task: Task) -> None:
         }
         receipt = json.dumps(Receipt(files, worker.cpu_seconds, refused)).encode()
         write_whole(folder, receipt_name(task.stage, task.partition), receipt)
-        return
+        return None
     except (Exception, pl.exceptions.PanicException) as error:
-        message = safe_message(error, f"Partition {task.partition}")
+        message = safe_message(error, "The summary" if task.part else f"Partition {task.partition}")
     raise RunError(message)  # outside the handler, so that the first error doesn't travel along
 
 

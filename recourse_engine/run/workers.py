@@ -14,7 +14,7 @@ from typing import Any, Self
 
 from joblib.externals.loky import ProcessPoolExecutor, cpu_count
 
-from recourse_engine.errors import RunError
+from recourse_engine.errors import InputError, RunError
 
 RETRIES = 3
 ONE_THREAD_EACH = dict.fromkeys(
@@ -86,9 +86,9 @@ class WorkerPool:
             result = self._submit(executor, function, argument).result()
         except BrokenExecutor:
             raise WorkerDied("A worker process died. It may have run out of memory.") from None
-        except RunError as error:
+        except (InputError, RunError) as error:
             self._idle.append(executor)
-            raise RunError(str(error)) from None
+            raise type(error)(*error.args) from None
         self._idle.append(executor)
         return result
 
@@ -116,9 +116,9 @@ class WorkerPool:
     def each(self, function: Callable[[Any], Any], arguments: list[Any]) -> Iterator[Any]:
         """Yields the results in order, and tries again where a worker died.
 
-        One worker, or one task, needs no other process.
+        One worker needs no other process.
         """
-        if self.size == 1 or len(arguments) < 2:
+        if self.size == 1:
             yield from map(function, arguments)
             return
         threads = ThreadPoolExecutor(self.size)

@@ -1,4 +1,4 @@
-"""The run folder on disk: who may write to it, and how files come to appear whole.
+"""The run folder, on a disk or in a store: who may write to it, and how files come to appear whole.
 
 Nothing is written before `require_usable` has passed, and nothing is deleted or replaced unless
 we wrote it.
@@ -9,9 +9,10 @@ import io
 import json
 import os
 import re
+import shutil
 import uuid
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Collection
+from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
@@ -20,6 +21,7 @@ import polars as pl
 
 from recourse_engine.audit_file.sections import AuditFile
 from recourse_engine.errors import InputError
+from recourse_engine.places import in_store, is_remote, make_folder, require_reachable
 from recourse_engine.population.sources import LOCK, MANIFEST, sha256_of
 
 MODEL_COPY, OTHER_MODELS, COMPARISON = "model.json", "other_models", "comparison.txt"
@@ -43,7 +45,15 @@ def part_name(table: str, partition: int) -> str:
 
 def write_whole(folder: Path, name: str, content: bytes) -> str:
     """Returns the content's SHA-256."""
-    draft, target = folder / WORK / f"{uuid.uuid4().hex}.tmp", folder / name
+    if is_remote(folder):  # an object appears whole by itself
+        store, key = in_store(folder / name)
+        store.pipe_file(key, content)
+    else:
+        _write_by_draft(folder / WORK / f"{uuid.uuid4().hex}.tmp", folder / name, content)
+    return hashlib.sha256(content).hexdigest()
+
+
+def _write_by_draft(draft: Path, target: Path, content: bytes) -> None:
     for parent in (draft.parent, target.parent):
         parent.mkdir(exist_ok=True)
     try:
@@ -54,10 +64,25 @@ def write_whole(folder: Path, name: str, content: bytes) -> str:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
-    return hashlib.sha256(content).hexdigest()
+
+
+def move_in(file: Path, target: Path) -> None:
+    if is_remote(target):
+        store, key = in_store(target)
+        store.put_file(str(file), key)
+    else:
+        shutil.move(file, target)
+
+
+def digest_of(path: Path) -> str | None:
+    """None if there is no such file."""
+    with suppress(FileNotFoundError, IsADirectoryError, NotADirectoryError):
+        return sha256_of(path)
+    return None
 
 
 def require_new(file: Path) -> None:
+    require_reachable(file)
     if file.exists():
         raise InputError(f"{file} exists already. Choose another name.")
 
@@ -65,7 +90,7 @@ def require_new(file: Path) -> None:
 def write_new(file: Path, content: bytes) -> None:
     """For a file outside a run, which never replaces another."""
     require_new(file)
-    file.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(file.parent)
     with file.open("xb") as stream:
         stream.write(content)
 
@@ -75,25 +100,28 @@ def make_room(folder: Path, name: str, content: bytes, ours: Collection[str]) ->
 
     Returns its new name. The note in `work` lets an attempt after a crash know our files.
     """
-    (folder / WORK).mkdir(exist_ok=True)
-    (folder / WORK / f"{hashlib.sha256(content).hexdigest()}.written").touch()
-    if not (folder / name).is_file():
+    write_whole(folder, f"{WORK}/{hashlib.sha256(content).hexdigest()}.written", b"")
+    if (digest := digest_of(folder / name)) is None:
         return None
-    digest = sha256_of(folder / name)
     is_ours = digest in ours or (folder / WORK / f"{digest}.written").exists()
     return None if is_ours else set_aside(folder, name)
 
 
 def set_aside(folder: Path, name: str) -> str:
     kept = f"kept-{sha256_of(folder / name)[:12]}-{Path(name).name}"
-    (folder / name).replace(folder / kept)
+    write_whole(folder, kept, (folder / name).read_bytes())
+    (folder / name).unlink()
     return kept
 
 
 def clear_work(folder: Path) -> None:
-    for path in (folder / WORK).glob("*"):
-        if WORK_FILES.fullmatch(path.name):
-            path.unlink(missing_ok=True)
+    ours = [path for path in (folder / WORK).glob("*") if WORK_FILES.fullmatch(path.name)]
+    if is_remote(folder):
+        if ours:
+            in_store(folder)[0].rm([in_store(path)[1] for path in ours])
+        return
+    for path in ours:
+        path.unlink(missing_ok=True)
     with suppress(OSError):  # someone else has put a file there
         (folder / WORK).rmdir()
 
@@ -126,26 +154,9 @@ def run_before(folder: Path) -> Path | None:
     return max((other for other in finished if other.name < folder.name), default=None)
 
 
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """The system drops the lock when its process ends, however it ends. The file stays."""
-    from filelock import FileLock, Timeout
-
-    lock = FileLock(folder / LOCK, blocking=False)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise InputError(
-            f"Another run is writing to {folder}. Wait, or choose another folder."
-        ) from None
-    try:
-        yield
-    finally:
-        lock.release()
-
-
 def require_folder(path: Path) -> None:
     """Whether it exists yet or not."""
+    require_reachable(path)
     nearest = next(place for place in (path, *path.parents) if place.exists())
     if not nearest.is_dir():
         raise InputError(f"{path} can't be a folder, because {nearest} is a file.")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -17,15 +18,16 @@ from recourse_engine.errors import InputError
 from recourse_engine.model.additive import Model
 from recourse_engine.model.feature import Feature
 from recourse_engine.model.load import parse_model
+from recourse_engine.places import as_path, is_remote, require_reachable
 from recourse_engine.policy.judge import Judge
 from recourse_engine.policy.policy import Policy
-from recourse_engine.population.sources import UNREADABLE, sha256_of
+from recourse_engine.population.sources import UNREADABLE
 from recourse_engine.population.values import level_codes
 from recourse_engine.report.words import Names
 from recourse_engine.solve.route import Route, route_of
 from recourse_engine.solve.status import STATUS_NAMES
 from recourse_engine.solve.variables import Variables
-from recourse_engine.store.folder import MANIFEST, MODEL_COPY, WORK, part_name
+from recourse_engine.store.folder import MANIFEST, MODEL_COPY, WORK, digest_of, part_name
 from recourse_engine.store.manifest import Manifest, is_intact, run_hash
 from recourse_engine.store.migrations import FIRST_FORMAT
 from recourse_engine.store.row_tables import ROW_TABLES
@@ -40,7 +42,8 @@ class StoredRun:
     manifest: Manifest
 
     @classmethod
-    def finished(cls, folder: Path) -> Self:
+    def finished(cls, place: str | PathLike[str]) -> Self:
+        require_reachable(folder := as_path(place))
         if (folder / MANIFEST).is_file():
             return cls(folder, Manifest.parse((folder / MANIFEST).read_bytes(), folder))
         if (folder / WORK / MANIFEST).is_file():
@@ -137,9 +140,8 @@ class StoredRun:
 
     def parquet(self, name: str, columns: list[str] | None = None) -> pl.DataFrame:
         try:
-            return pl.read_parquet(
-                self.folder / name, columns=columns, glob=False, hive_partitioning=False
-            )
+            content = path.read_bytes() if is_remote(path := self.folder / name) else path
+            return pl.read_parquet(content, columns=columns, glob=False, hive_partitioning=False)
         except (*UNREADABLE, FileNotFoundError) as error:
             raise InputError(f"{self.folder / name} is missing or damaged.") from error
 
@@ -180,12 +182,7 @@ class StoredRun:
 
     def altered(self, hashes: dict[str, str]) -> list[str]:
         """The files that are gone, or whose content no longer has this hash."""
-        paths = {name: self.folder / name for name in hashes}
-        return [
-            name
-            for name, path in paths.items()
-            if not path.is_file() or sha256_of(path) != hashes[name]
-        ]
+        return [name for name, digest in hashes.items() if digest_of(self.folder / name) != digest]
 
 
 def status_codes(frame: pl.DataFrame) -> np.ndarray:

@@ -13,6 +13,7 @@ from lender import FEATURES, INPUTS, applicants, fit
 from recourse_engine import open_run, run_audit
 from recourse_engine.analysis.summary_tables import SUMMARY_SCHEMAS
 from recourse_engine.store.manifest import FORMAT_VERSION
+from recourse_engine.store.migrations import FIRST_FORMAT
 from recourse_engine.store.row_tables import ROW_TABLES
 from recourse_engine.store.stored_run import StoredRun
 
@@ -125,13 +126,13 @@ def test_an_edited_setting_is_caught_and_gets_no_new_report(run_copy, cli):
     assert cli("report", run_copy)[0] == 2
 
 
-def test_a_finding_that_becomes_hidden_is_not_gone(lender, cli):
+def test_a_finding_of_a_group_that_is_pooled_is_not_gone(lender, cli):
     settings = {"groups": {"columns": ["sex"]}, "what_if": {"dependence": False}}
     old = run_audit(lender.audit(**settings), out=lender.folder / "old")
     lender.save(pl.concat([lender.data, lender.data[:2].with_columns(sex=pl.lit("x"))]))
     new = run_audit(lender.audit(**settings), out=lender.folder / "new")
     count = len(old.summary["findings"])
-    assert count and f"With hidden figures: {count} findings" in new.report.read_text()
+    assert count and "female (with a small group)" in new.report.read_text()
     assert f"0 new, 0 gone, {count} in both" in cli("compare", old.folder, new.folder)[1]
 
 
@@ -232,13 +233,17 @@ def test_every_released_format_opens_whole(version, cli, tmp_path):
     folder = shutil.copytree(ROOT / "tests" / "stored" / f"format-{version}", tmp_path / "stored")
     run = open_run(folder / "run")
     for name in (*ROW_TABLES, *SUMMARY_SCHEMAS):
-        assert run.table(name).is_empty() == (version == 1 and name in ("effects", "checks"))
+        assert run.table(name).is_empty() == (
+            version < (FIRST_FORMAT | {"effects": 2}).get(name, 1)
+        )
     outcomes = run.table("outcomes")
     assert run.summary["counts"]["people"] == len(outcomes) and run.summary["findings"]
     for person in outcomes.unique("status")["id"]:
         assert person in run.explain(person)
     status, text = cli("verify", run.folder, "--data", folder / "data.parquet", "--sample", 3)
     assert status == 0, text
+    assert cli("export", run.folder, tmp_path / "refused.csv")[0] == 0
+    assert cli("compare", run.folder, run.folder)[0] == 0 and "Conclusions" in run._repr_html_()
     assert cli("report", run.folder)[0] == 0
     assert cli("verify", run.folder, "--sample", 0)[0] == 0
     again = run_audit(folder / "audit.toml", out=tmp_path / "again")

@@ -19,17 +19,13 @@ import uvicorn
 
 from audits import COMMAND, ROOT, command, differing_tables, wait_for
 from lender import Lender, applicants
+from object_store import SECRET, free_port
 from recourse_engine import run_audit
 from recourse_flows.server import _send_what_is_queued
 from recourse_flows.server_process import listen, run_until_stopped
 
 BIN = Path(sys.executable).parent
-MARKERS = ["marker-id", "marker-level", "marker-unreadable", "marker-group", "987654321"]
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+MARKERS = ["marker-id", "marker-level", "marker-unreadable", "marker-group", "987654321", SECRET]
 
 
 @contextmanager
@@ -172,11 +168,11 @@ from recourse_engine.run import job
 
 finish, attempts = job.Job.finish, []
 
-def fail_once(self, progress):
+def fail_once(self, *given):
     attempts.append({path: path.stat().st_mtime_ns for path in self.run.folder.glob("outcomes/*")})
     if len(attempts) == 1:
         raise OSError(5, "an outage")
-    finish(self, progress)
+    finish(self, *given)
 
 job.Job.finish, flow = fail_once, scheduled_audit.with_options(retries=1)
 parameters = {"audit": "audit.toml", "reports": "late", "data": "{date}.parquet", "workers": 1}
@@ -202,15 +198,29 @@ def test_what_is_queued_is_sent_inside_an_event_loop_too(monkeypatch):
     assert len(results) == 1 and not asyncio.iscoroutine(results[0])
 
 
-def test_a_dask_cluster_gives_the_same_tables_though_a_worker_is_killed(server, marked):
-    address, out, log = f"tcp://127.0.0.1:{free_port()}", marked / "dask", marked / "dask.log"
+def test_dask_workers_need_only_the_store_and_one_may_be_killed(server, marked, bucket, tmp_path):
+    address, out, log = f"tcp://127.0.0.1:{free_port()}", bucket / "dask", tmp_path / "dask.log"
     local = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     worker = [BIN / "dask", "worker", address, "--host", "127.0.0.1", "--nthreads", 1, "--no-nanny"]
+    # In a mount namespace of their own, the workers find the driver's folder empty.
+    worker = [
+        "unshare",
+        "-rm",
+        "sh",
+        "-c",
+        'mount -t tmpfs none "$0" && exec "$@"',
+        marked,
+        *worker,
+    ]
+    (bucket / "marked.parquet").write_bytes((marked / "data.parquet").read_bytes())
+    server = server | {name: x for name, x in os.environ.items() if name[:4] == "AWS_"}
+    cluster = server | {"PREFECT_HOME": str(tmp_path)}
     with ExitStack() as stack:
         scheduler = [BIN / "dask", "scheduler", "--host", address, *local]
-        stack.enter_context(running(scheduler, server, log))
-        workers = [stack.enter_context(running([*worker, *local], server, log)) for _ in range(2)]
+        stack.enter_context(running(scheduler, cluster, log))
+        workers = [stack.enter_context(running([*worker, *local], cluster, log)) for _ in range(2)]
         audit = [COMMAND, "run", marked / "audit.toml", "--out", out, "--dask", address]
+        audit += ["--data", bucket / "marked.parquet"]
         run = stack.enter_context(running(audit, server, marked / "dask-run.log"))
         wait_for(lambda: len(list(out.glob("work/solve-*.json"))) >= 3 or run.poll() is not None)
         workers[0].kill()
@@ -218,6 +228,7 @@ def test_a_dask_cluster_gives_the_same_tables_though_a_worker_is_killed(server, 
         assert run.wait(200) == 0, (marked / "dask-run.log").read_text()
     assert differing_tables(out, marked / "direct") == []
     assert json.loads((out / "manifest.json").read_text())["solve_cpu_seconds"] > 0
+    shutil.copy(log, marked)
     assert_no_record_escaped(marked)
 
 

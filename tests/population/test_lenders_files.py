@@ -178,7 +178,7 @@ def test_unreadable_rows_that_fall_on_one_group_are_said_to(lender, cli):
     lender.save(lender.data.with_columns(debt=pl.when(is_hit).then(pl.lit("?")).otherwise("debt")))
     said = cli("run", lender.audit(), "--out", lender.folder / "run", "--direct")[1]
     for text in (said, (lender.folder / "run" / "report.html").read_text()):
-        assert "In female (sex), " in text and "can make or hide a gap" in text
+        assert "Among people whose sex is female, " in text and "can make or hide a gap" in text
 
 
 def test_too_many_unreadable_rows_are_an_input_error(lender):

@@ -3,6 +3,7 @@
 import os
 import shutil
 import zipfile
+from dataclasses import replace
 
 import numpy as np
 import openpyxl
@@ -15,8 +16,13 @@ from scipy.optimize import linprog
 from audits import summarised
 from lender import FEATURES, Lender, applicants
 from recourse_engine import run_audit
+from recourse_engine.analysis.conclusions import conclusions_of
 from recourse_engine.analysis.groups import Group
+from recourse_engine.analysis.settings import StatisticsSettings
+from recourse_engine.report import charts
 from recourse_engine.report.disclosure import disclose
+from recourse_engine.report.findings import shown_finding
+from recourse_engine.report.words import Names
 from recourse_engine.store.stored_run import StoredRun
 from recourse_engine.store.summary_files import load_disclosed
 
@@ -29,7 +35,7 @@ def run(ebm, tmp_path_factory):
     data = applicants(1200).with_columns(region=pl.Series(MARKUP * 300))
     lender = Lender(tmp_path_factory.mktemp("markup"), ebm, data)
     features = FEATURES | {"debt": FEATURES["debt"] | {"label": "<b>@debt", "unit": "_%"}}
-    audit = lender.audit(report={"title": TITLE}, features=features)
+    audit = lender.audit(report={"title": TITLE, "owner": "Risk"}, features=features)
     return run_audit(audit, out=lender.folder / "run", workers=1)
 
 
@@ -85,14 +91,64 @@ def test_no_report_holds_an_id(run):
         assert "female" in text and "A000" not in text
 
 
-def test_the_report_opens_with_findings_and_states_its_limits(run):
-    page = run.report.read_text()
-    order = ["Findings", "Groups", "Features", "Rules", "Method", "Limits", "Provenance"]
-    places = [page.index(f">{heading}", page.index("<h2")) for heading in order]
+def test_page_one_tells_the_story_and_the_rest_follows_in_order(run, browser):
+    page = browser.new_context(java_script_enabled=False).new_page()
+    page.goto(run.report.as_uri())
+    text, (conclusion,) = page.inner_text("body"), run.summary["conclusions"]
+    assert len(text[: text.index("Each group against its reference")].split()) < 200
+    assert (conclusion["group"], conclusion["direction"]) == ("female", "worse")
+    assert "People whose sex is female fare worse" in conclusion["sentence"] and "(sex" not in text
+    order = [
+        conclusion["sentence"],
+        "asked to do",
+        "The rules that",
+        "Why ",
+        "Who is worst",
+        "Limits",
+    ]
+    places = [text.index(words) for words in order]
     assert places == sorted(places)
-    assert "for female (sex) than for male" in page[: places[1]]
     for limit in ("no legal verdict", "not what causes repayment", "not adverse-action reasons"):
-        assert limit in page
+        assert limit in text
+    page.locator("summary").first.press("Enter")
+    assert page.locator("details[open]").count() == 1
+    assert page.locator("nav").bounding_box()["y"] == 0  # it stays, though the page has scrolled
+    first_page = " ".join(PdfReader(run.folder / "report.pdf").pages[0].extract_text().split())
+    assert "Signature" in first_page and "fare worse" in first_page and "Owner Risk" in first_page
+
+
+def test_a_name_cannot_turn_the_text_round_cover_it_or_look_like_another(lender):
+    names = ["\u202eb", "x" * 3000, "\U00030000", "\U00030001"]  # no font has the last two
+    lender.save(lender.data.with_columns(region=pl.Series(names * 150)))
+    run, _ = reported(lender, report={"hide_below": 0})
+    page, text = run.report.read_text(), pdf_text(run)
+    assert "\u202e" not in page + text and "x" * 70 not in page
+    assert "U+30000" in text and "U+30001" in text
+
+
+def test_an_intersection_concludes_only_what_its_parts_do_not_explain(lender):
+    data, groups = (
+        applicants(9000),
+        {"columns": ["sex", "region"], "reference": {"region": "north"}},
+    )
+    is_hit = (pl.col("sex") == "female") & (pl.col("region") == "south")
+    found = []
+    for at, late in enumerate((pl.col("late"), pl.when(is_hit).then(6).otherwise("late"))):
+        lender.save(data.with_columns(late=late))
+        audit = lender.audit(groups=groups, what_if={"dependence": False})
+        summary = summarised(audit, lender.folder / str(at))
+        assert any(gap["group"] == "female × south" for gap in summary.findings)
+        found.append({each.group.label for each in conclusions_of(summary, StatisticsSettings())})
+    assert found == [{"female"}, {"female", "south", "female × south"}]
+
+
+def test_an_interval_that_is_cut_ends_in_an_arrow():
+    def arrows(high):
+        return charts.intervals(["a"], [charts.Panel("", [charts.Point(1, 0.5, high)])]).count(
+            "#333333"
+        )
+
+    assert arrows(50) > arrows(1.5)
 
 
 def reported(lender, **settings):
@@ -122,17 +178,20 @@ def possible_range(whole, shown, group, count):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_a_hidden_count_cannot_be_worked_out_from_the_totals(lender, seed):
+@pytest.mark.parametrize("pools", [False, True])
+def test_a_hidden_count_cannot_be_worked_out_from_the_totals(lender, seed, pools):
     shares = [0.4, 0.3, 0.25, 0.045, 0.005]
     # Seed 0 is also the one that drew the sexes, which leaves most cells empty.
     region = np.random.default_rng(seed).choice(["n", "s", "e", "w", "rare"], 600, p=shares)
     lender.save(lender.data.with_columns(region=region))
-    whole, shown = whole_and_shown(lender, what_if={"dependence": False})
+    whole = summarised(lender.audit(what_if={"dependence": False}), lender.folder / "run")
+    whole = whole.pooled if pools else replace(whole, pooled=None)
+    shown = disclose(whole, hide_below=5).summary
     counts = ["people", "approved", "refused", "plan_found", "no_recourse"]
     small = whole.tables["groups"].filter(
         pl.col("metric").is_in(counts), pl.col("value").is_between(1, 4)
     )
-    assert len(small) > 3 and (Group("sex", "female"), "mean_cost") in shown.figures
+    assert (pools or len(small) > 3) and (Group("sex", "female"), "mean_cost") in shown.figures
     for attribute, group, count, true in small["attribute", "group", "metric", "value"].rows():
         assert (Group(attribute, group), count) not in shown.figures
         assert possible_range(whole, whole, group, count) == pytest.approx([true, true])
@@ -164,12 +223,12 @@ def test_no_mean_tells_how_many_plans_a_group_with_a_hidden_count_has(lender):
     _, shown = whole_and_shown(lender, groups={"columns": ["sex"]})
     metrics = {name for group, name in shown.figures if group.label == "male"}
     assert "median_cost" in metrics and not metrics & {"no_recourse", "mean_cost", "mean_changes"}
-    assert set(shown.tables["reasons"]["split"]) == {"distance"}
+    assert set(shown.tables["reasons"]["split"]) == {"distance", "standing"}
 
 
 def test_the_headline_names_a_margin(lender):
     run, _ = reported(lender, decision={"favourable": 1, "margin": 0.3})
-    assert "A change that wins approval by a margin of 0.3 exists" in run.report.read_text()
+    assert "have no way back by a margin of 0.3" in run.report.read_text()
 
 
 def test_the_bounds_of_a_run_that_was_cut_short_hold_the_full_runs_figures(finished, lender):
@@ -182,15 +241,32 @@ def test_the_bounds_of_a_run_that_was_cut_short_hold_the_full_runs_figures(finis
     assert len(both) > 50 and both.filter(~within).is_empty()
 
 
-def test_one_stray_value_hides_a_groups_figures_but_not_that_it_has_findings(lender, cli):
+def test_one_stray_value_is_pooled_and_hides_no_figure(lender, cli):
     data = applicants(1500)
     lender.save(data.with_columns(data["sex"].scatter(0, None)))
-    run, shown = reported(lender, groups={"columns": ["sex"]})
-    assert (Group("sex", "female"), "people") not in shown.figures
-    gap = run.table("gaps").filter(group="female", metric="approval_rate")["difference"].item()
-    sentence = f"is lower for female (sex) than for male, by about {-100 * gap:.0f} points."
-    said = cli("report", run.folder)[1]
-    assert sentence in run.report.read_text() and sentence in said and "hide_below" in said
+    run, shown = reported(
+        lender, groups={"columns": ["sex"], "labels": {"sex": {"female": "women"}}}
+    )
+    sizes = {g.label: shown.figures[g, "people"]["value"] for g in shown.single_groups}
+    women = (data["sex"][1:] == "female").sum()
+    assert sizes == {"female (with a small group)": women + 1, "male": 1499 - women}
+    assert run.table("groups").filter(group="female", metric="people")["value"].item() == women
+    sentence = run.summary["conclusions"][0]["sentence"]
+    assert sentence.startswith("Women (with a small group) fare worse") and "%" in sentence
+    assert sentence in run.report.read_text() and sentence in cli("report", run.folder)[1]
+    assert cli("verify", run.folder, "--sample", 0)[0] == 0
+
+
+def test_a_finding_with_hidden_figures_is_still_stated_roughly(lender):
+    data = applicants(1500)
+    lender.save(data.with_columns(data["sex"].scatter(0, None)))
+    whole = replace(
+        summarised(lender.audit(groups={"columns": ["sex"]}), lender.folder / "run"), pooled=None
+    )
+    disclosed, (gap, *_) = disclose(whole, 5), whole.findings
+    assert (Group("sex", "female"), "people") not in disclosed.summary.figures
+    sentence = shown_finding(disclosed, gap, Names(None, {}))["sentence"]
+    assert sentence.endswith(f"whose sex is male, by about {-100 * gap['difference']:.0f} points.")
 
 
 @pytest.mark.parametrize("men", [0, 1])

@@ -1,0 +1,77 @@
+"""Paths on a disk or in an object store. An address becomes a UPath, which acts as a Path."""
+
+import hashlib
+import os
+import re
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, cast
+
+from recourse_engine.errors import InputError
+
+ADDRESS = re.compile(r"(s3|gs|az):/+(.*)", re.DOTALL)
+"""`Path` turns the two slashes into one."""
+LIBRARIES = {"s3": "s3fs", "gs": "gcsfs", "az": "adlfs"}
+OPTIONS: dict[str, dict[str, Any]] = {
+    "s3": {"default_block_size": 2**23},
+    "az": {"anon": False},  # or it would not look for credentials
+}
+
+
+def as_path(place: str | os.PathLike[str]) -> Path:
+    if not (address := ADDRESS.fullmatch(str(place))):
+        return Path(place)
+    scheme, rest = address.groups()
+    if re.match(r"[^/]*:.*@", rest) or re.search(
+        r"\?.*(sig|signature|token)=", rest, re.IGNORECASE
+    ):
+        raise InputError(
+            f"An address ({scheme}://…) holds credentials, which a run would store. Leave them "
+            "out, and set them where the store's own tools look for them."
+        )
+    if not all(map(find_spec, ("upath", LIBRARIES[scheme]))):
+        raise InputError(
+            f"{scheme}:// needs recourse-audit installed with its extra named {scheme}."
+        )
+    from upath import UPath
+
+    # Other machines write to the store too, so a listing can't be kept.
+    options: dict[str, Any] = {"use_listings_cache": False} | OPTIONS.get(scheme, {})
+    return cast(Path, UPath(f"{scheme}://{rest}", **options))
+
+
+def is_remote(path: Path) -> bool:
+    return not isinstance(path, Path)
+
+
+def in_store(path: Any) -> tuple[Any, str]:
+    """A remote path's fsspec file system, and its name there."""
+    return path.fs, path.path
+
+
+def stamp_of(path: Path) -> tuple[int, int]:
+    """A file's size, and a number that changes whenever it is written."""
+    if is_remote(path):
+        store, name = in_store(path)
+        info = store.info(name)
+        tag = str(info.get("ETag") or info.get("etag")).strip('"')
+        return info["size"], int(hashlib.sha256(tag.encode()).hexdigest()[:15], 16)
+    status = path.stat()  # a copy can keep a file's time of modification, but not of change
+    return status.st_size, status.st_ctime_ns
+
+
+def require_reachable(path: Path) -> None:
+    """fsspec's `is_file` and `is_dir` take any failure for a no, so this must come first."""
+    if is_remote(path):
+        store, name = in_store(path)
+        try:
+            store.info(name)
+        except FileNotFoundError:
+            if not store.exists(bucket := name.partition("/")[0]):
+                raise InputError(f"The store has no bucket {bucket!r}.") from None
+
+
+def make_folder(path: Path) -> None:
+    """A store has no folders, and asked for one, it would make a bucket."""
+    if not is_remote(path):
+        path.mkdir(parents=True, exist_ok=True)

@@ -1,0 +1,87 @@
+"""The search for a fairer model."""
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.metrics import roc_auc_score
+from xgboost import XGBClassifier
+
+from fairer_models import SLOPES, audit_with_proxy
+from recourse_engine import run_audit
+from recourse_engine.commands.candidates import Bench, Candidate
+from recourse_engine.model.edits import Edit
+from recourse_engine.store.stored_run import StoredRun
+
+
+@pytest.fixture(scope="module")
+def audited(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("proxy")
+    settings = audit_with_proxy(folder, seed=0)
+    return settings, run_audit(settings, out=folder / "run", workers=1)
+
+
+def test_a_planted_proxy_goes_first_and_run_takes_the_saved_model(audited, cli, tmp_path):
+    (settings, run), out = audited, tmp_path / "out"
+    status, said = cli("alternatives", run.folder, "--out", out, "--workers", 2)
+    assert status == 0 and "“Without district”" in said and "beyond chance" in said
+    table = pl.read_parquet(out / "candidates.parquet")
+    own, first = table[:2].to_dicts()
+    assert (
+        table["name"].str.contains("one-way shape").any()
+        and table["name"].str.contains(", w").any()
+    )
+    assert first["largest_gap_change_high"] < 0 < first["auc_change_low"] and not own["unbeaten"]
+    again = run_audit(settings | {"model": out / first["model"]}, out=tmp_path / "again", workers=1)
+    assert run.summary["findings"] and not again.summary["findings"]
+    assert again.summary["counts"]["approved"] == pytest.approx(
+        run.summary["counts"]["approved"], abs=10
+    )
+    half = Bench(StoredRun.finished(run.folder)).half(False)
+    reported = again.table("outcomes")[half]
+    assert first["auc"] == pytest.approx(roc_auc_score(reported["good_outcome"], reported["score"]))
+    costs = dict(reported["sex", "cost"].group_by("sex").mean().rows())
+    gap = (
+        pl.read_parquet(out / "gaps.parquet")
+        .filter(candidate=1, metric="mean_cost")
+        .row(0, named=True)
+    )
+    assert gap["gap"] == pytest.approx(costs[gap["group"]] / costs[gap["reference"]])
+
+
+def test_a_monotone_shape_is_monotone_and_the_halves_are_apart(audited):
+    bench = Bench(StoredRun.finished(audited[1].folder))
+    models = (bench.model(Candidate(edits)) for edits in ((), (Edit("monotone", ("income",)),)))
+    before, after = (np.diff(model.terms[0].table[model.terms[0].bins[0]][1:]) for model in models)
+    assert before.min() < 0 <= after.min()
+    assert not set(bench.half(True)) & set(bench.half(False))
+
+
+def test_a_users_trees_are_tried_at_the_same_approval_rate(audited, cli, tmp_path):
+    settings, run = audited
+    data = pl.read_parquet(settings["data"]).with_columns(other=pl.col("income")).to_pandas()
+    for name, columns in (("trees", list(SLOPES)[:3]), ("strange", ["other"])):
+        fitted = XGBClassifier(n_estimators=20, max_depth=2, n_jobs=1).fit(
+            data[columns], data.repaid
+        )
+        fitted.save_model(tmp_path / f"{name}.json")
+    arguments = [
+        "alternatives",
+        run.folder,
+        "--out",
+        tmp_path / "out",
+        "--edits",
+        0,
+        "--workers",
+        1,
+    ]
+    status, said = cli(*arguments, "--model", tmp_path / "strange.json")
+    assert status == 2 and "'other'" in said and not (tmp_path / "out").exists()
+    assert cli(*arguments, "--model", tmp_path / "trees.json")[0] == 0
+    own, trees = pl.read_parquet(tmp_path / "out" / "candidates.parquet").to_dicts()
+    assert trees["approval_rate"] == pytest.approx(own["approval_rate"], abs=0.02)
+    assert trees["largest_gap"] < own["largest_gap"] / 2
+
+
+def test_it_needs_an_outcome_and_an_empty_folder(finished, cli):
+    status, said = cli("alternatives", finished.folder, "--out", finished.folder)
+    assert status == 2 and "population.outcome" in said and "not empty" in said
