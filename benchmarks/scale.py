@@ -1,15 +1,16 @@
 """How time and memory grow with rows, and how time falls with workers.
 
-    python benchmarks/scale.py [AUDIT.toml] [--rows 2000000] [--direct]
+    python benchmarks/scale.py [AUDIT.toml] [--rows 10000000] [--direct] [--once]
 
-Runs the real command on one Parquet file of distinct people: the audit's own, drawn again with
-each numeric input nudged. Memory is the peak of all processes together (PSS).
+Runs the real command on Parquet files of a million distinct people each: the audit's own, drawn
+again with each numeric input nudged. Memory is the peak PSS. `--once` makes only the largest run.
 """
 
 import argparse
 import json
 import sys
 import time
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 from subprocess import DEVNULL
@@ -23,20 +24,19 @@ import psutil
 from workload import UNLINKED, Workload
 
 COMMAND = Path(sys.executable).with_name("recourse-audit")
-MANY_VALUES = 50
+MANY_VALUES, ROWS_A_FILE = 50, 1_000_000
 
 
 class Measured(NamedTuple):
     seconds: float
     megabytes: float
-    solve: float
-    what_if: float
+    drivers_megabytes: float
 
 
-def more_people(workload: Workload, rows: int) -> pl.DataFrame:
-    manifest, random = workload.run.manifest, np.random.default_rng(0)
+def more_people(workload: Workload, rows: int, start: int = 0) -> pl.DataFrame:
+    manifest, random = workload.run.manifest, np.random.default_rng(start)
     real = pl.read_parquet([source.path for source in manifest.inputs.data])
-    people = real.sample(rows, with_replacement=True, seed=0)
+    people = real.sample(rows, with_replacement=True, seed=start)
     for name, feature in workload.run.model.inputs.items():
         if feature.levels is None and real[name].n_unique() > MANY_VALUES:
             nudge = random.normal(0, 0.02, rows) * real[name].std()
@@ -45,59 +45,77 @@ def more_people(workload: Workload, rows: int) -> pl.DataFrame:
     assert people.select(*workload.run.model.inputs).is_unique().mean() > 0.999
     if manifest.settings.id is None:
         return people
-    return people.with_columns(pl.int_range(rows).alias(manifest.settings.id))
+    return people.with_columns(pl.int_range(start, start + rows).alias(manifest.settings.id))
 
 
-def memory_of(process: psutil.Process) -> int:
-    with suppress(psutil.NoSuchProcess):
-        return sum(member.memory_full_info().pss for member in (process, *process.children(True)))
-    return 0
+def watch(process: psutil.Popen) -> tuple[Counter[str], dict[int, float]]:
+    """The peaks of memory in bytes, and each process's CPU seconds."""
+    peaks, seconds = Counter[str](), {}
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            members = [process, *process.children(True)]
+            sizes = [member.memory_full_info().pss for member in members]
+            peaks |= Counter(all=sum(sizes), driver=sizes[0])
+            seconds |= {member.pid: sum(member.cpu_times()[:2]) for member in members}
+        time.sleep(1)
+    return peaks, seconds
 
 
 def measure(audit: Path, data: Path, workers: int, flags: list[str]) -> Measured:
     with TemporaryDirectory() as out:
         arguments = ["run", audit, "--data", data, "--out", out, "--workers", str(workers), *flags]
-        start, peak = time.perf_counter(), 0
+        start = time.perf_counter()
         process = psutil.Popen([COMMAND, *arguments], stdout=DEVNULL, stderr=DEVNULL)
-        while process.poll() is None:
-            peak = max(peak, memory_of(process))
-            time.sleep(0.25)
-        seconds = time.perf_counter() - start
+        peaks, cpu = watch(process)
+        measured = Measured(time.perf_counter() - start, peaks["all"] / 1e6, peaks["driver"] / 1e6)
         if process.returncode:
             sys.exit(f"The run on {data.name} failed.")
         manifest = json.loads(Path(out, "manifest.json").read_bytes())
-    measured = Measured(
-        seconds, peak / 1e6, manifest["solve_cpu_seconds"], manifest["what_if_cpu_seconds"]
-    )
+        stored = sum(file.stat().st_size for file in Path(out).rglob("*"))
     print(
-        f"{data.stem:>9} rows, {workers} workers: {measured.seconds:6.1f} s, "
-        f"{measured.megabytes:5.0f} MB; "
-        f"CPU in the solve {measured.solve:.1f} s, in what-if solves {measured.what_if:.1f} s"
+        f"{data.stem:>9} rows, {workers} workers: {measured.seconds:.0f} s, "
+        f"{measured.megabytes:.0f} MB, of which the driver {measured.drivers_megabytes:.0f}. "
+        f"CPU {sum(cpu.values()):.0f} s: the driver {cpu[process.pid]:.0f}, "
+        f"the solve {manifest['solve_cpu_seconds']:.0f}, "
+        f"what-if solves and checks {manifest['what_if_cpu_seconds']:.0f}. "
+        f"{stored / 1e6:.0f} MB stored",
+        flush=True,
     )
     return measured
+
+
+def write_people(workload: Workload, rows: int, scratch: str) -> Path:
+    (folder := Path(scratch, str(rows))).mkdir()
+    for start in range(0, rows, ROWS_A_FILE):
+        people = more_people(workload, min(ROWS_A_FILE, rows - start), start)
+        people.write_parquet(folder / f"{start:012}.parquet")
+    return folder
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("audit", nargs="?", type=Path, default=UNLINKED)
-    parser.add_argument("--rows", type=int, default=2_000_000)
+    parser.add_argument("--rows", type=int, default=10_000_000)
     parser.add_argument("--direct", action="store_true")
+    parser.add_argument("--once", action="store_true")
     options = parser.parse_args()
     workload, flags = Workload.load(options.audit), ["--direct"] * options.direct
+    workload.solve("search", np.arange(1))  # compiles
     with TemporaryDirectory() as scratch:
-        sizes = (options.rows // 1000, options.rows // 10, options.rows)
-        tiny, few, many = paths = [Path(scratch, f"{size}.parquet") for size in sizes]
-        for size, path in zip(sizes, paths, strict=True):
-            more_people(workload, size).write_parquet(path)
-        measure(options.audit, tiny, 2, flags)  # compiles, and makes Prefect's database
-        small, large = (measure(options.audit, data, 2, flags) for data in (few, many))
+        many = write_people(workload, options.rows, scratch)
+        large = measure(options.audit, many, 2, flags)
+        if options.once:
+            return
+        small = measure(
+            options.audit, write_people(workload, options.rows // 10, scratch), 2, flags
+        )
         alone = measure(options.audit, many, 1, flags)
-    time_grows, memory_grows = large.seconds / small.seconds, large.megabytes / small.megabytes
-    print(f"Ten times the rows: {time_grows:.1f} × the time, {memory_grows:.2f} × the memory")
+    grows = large.drivers_megabytes / small.drivers_megabytes
+    print(
+        f"Ten times the rows: {large.seconds / small.seconds:.1f} × the time, {grows:.2f} "
+        f"× the driver's memory"
+    )
     print(f"Two workers are {alone.seconds / large.seconds:.2f} × as fast as one")
-    solves = alone.solve + alone.what_if
-    print(f"With one, all else takes {(alone.seconds - solves) / solves:.2f} × the solves' time")
-    print(f"What-if solves take {alone.what_if / alone.seconds:.0%} of that run")
 
 
 if __name__ == "__main__":

@@ -84,18 +84,33 @@ def _order(gap: Line) -> int:
 def _is_beyond_parts(
     summary: Summary, split: Line, gap: Line, settings: StatisticsSettings
 ) -> bool:
-    """Whether an intersection's gap is larger than the sum of its parts', materially and surely."""
-    metric, expected = gap["metric"], 0.0
+    """Whether an intersection's gap is larger than its parts explain, materially and surely."""
+    metric = gap["metric"]
     if metric not in HEADLINE_METRICS:
         return False
-    is_rate = summary.metrics[metric]["kind"] == "rate"
-    for sign, label in ((1, gap["group"]), (-1, gap["reference"])):
-        for part in map(Group, split["parts"], split["groups"][label]):
-            value = summary.figures[part, metric]["value"]
-            expected += sign * (value if is_rate else math.log(max(value, 1e-300)))
+    is_rate, expected = summary.metrics[metric]["kind"] == "rate", 0.0
+    for pair in _parts_of(split, gap):
+        first, second = (summary.figures[group, metric]["value"] or 1e-300 for group in pair)
+        expected += first - second if is_rate else math.log(first) - math.log(second)
     size, low, high = _on_scale(summary, gap)
     excess = (size - expected) * math.copysign(1, size)
     cells = len(split["groups"]) * len(HEADLINE_METRICS)
     widened = -float(special.ndtri(settings.significance / 2 / cells)) / Z95
-    room = size - low if size > 0 else high - size
+    room = math.sqrt(2) * (size - low if size > 0 else high - size)  # the parts have errors too
     return bool(excess >= max(_unit(summary, metric, settings), widened * room))
+
+
+def _parts_of(split: Line, gap: Line) -> list[tuple[Group, Group]]:
+    """The gaps that would add up to this one, if each attribute worked on its own.
+
+    For young women against older men, these are young men and older women against older men. For
+    older women, who differ in one attribute, it is all women against all men.
+    """
+    cells = {tuple(levels): Group(split["attribute"], x) for x, levels in split["groups"].items()}
+    own, usual = (split["groups"][gap[key]] for key in ("group", "reference"))
+    between = {(own[0], usual[1]), (usual[0], own[1])} - {tuple(own), tuple(usual)}
+    if between and between <= cells.keys():
+        return [(cells[levels], cells[tuple(usual)]) for levels in sorted(between)]
+    return list(
+        zip(map(Group, split["parts"], own), map(Group, split["parts"], usual), strict=True)
+    )

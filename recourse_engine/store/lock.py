@@ -56,7 +56,9 @@ def _leased(folder: Path) -> Iterator[None]:
     store, name = in_store(lease)
     try:
         store.pipe_file(name, uuid.uuid4().bytes, mode="create")
-    except FileExistsError:
+    except OSError:  # stores differ in how they say that it exists
+        if not lease.exists():
+            raise
         raise _busy(folder) from None
 
     def beat() -> None:

@@ -107,7 +107,7 @@ def test_a_live_lease_is_kept_and_a_silent_one_is_taken_over(bucket, monkeypatch
 def test_a_store_that_stalls_and_then_vanishes_leaves_a_run_that_resumes(bucket, local, tmp_path):
     port, stored = free_port(), tmp_path / "data/audits/run"
     env = os.environ | client_settings(port) | {"AWS_MAX_ATTEMPTS": "1"}
-    audit = local.audit(**SETTINGS | {"search": {"partition_rows": 30}})
+    audit = local.audit(**SETTINGS | {"search": {"partition_rows": 120}})
     arguments = ["run", audit, "--out", "s3://audits/run", "--direct", "--workers", "1"]
 
     def solved():
