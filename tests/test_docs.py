@@ -1,14 +1,16 @@
 """The manual's examples run, and its references are complete."""
 
+import os
 import re
 import tomllib
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
 from interpret.glassbox import ExplainableBoostingClassifier
 
-from audits import ROOT, Solved, write_audit
+from audits import COMMAND, ROOT, Solved, write_audit
 from lender import FEATURES, applicants
 from recourse_engine import limits
 from recourse_engine.analysis.summary_tables import SUMMARY_SCHEMAS
@@ -49,8 +51,11 @@ def folder(tmp_path_factory):
         partner_income=rng.integers(0, 3000, 600),
         owns=pl.col("home") == "own",
         rents=pl.col("home") == "rent",
-        p_local=0.3,
-        p_abroad=0.7,
+        p_local=(chances := rng.uniform(size=600)),
+        p_abroad=1 - chances,
+        sample_weight=rng.integers(1, 4, 600),
+        action=rng.integers(1, 4, 600),
+        repaid=rng.integers(0, 2, 600),
     )
     inputs = data.select(*FEATURES, "late", "log_savings", "education", "file_age").to_pandas()
     merit = inputs.income / 1000 - 2 * inputs.debt + inputs.log_savings + (inputs.home == "own")
@@ -81,6 +86,7 @@ def test_an_example_of_an_audit_file_gives_plans(example, folder, tmp_path):
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page, "python")])
 def test_a_pages_python_runs(page, folder, monkeypatch, capsys):
     monkeypatch.chdir(folder)
+    monkeypatch.setenv("PATH", str(Path(COMMAND).parent), prepend=os.pathsep)
     exec("\n".join(examples(page, "python")), {})
     assert capsys.readouterr().out
 
