@@ -32,6 +32,9 @@ def question_of(metric: str) -> str:
 def leading(summary: Summary, evidence: list[Line], settings: StatisticsSettings) -> list[Line]:
     """One finding for each question, the weightiest first."""
     firsts = {question_of(gap["metric"]): gap for gap in reversed(evidence)}
+    # A share within a budget mixes the two questions, so it adds nothing to a gap in recourse.
+    if "recourse_rate" in firsts and firsts.get("cost", {}).get("metric") not in HEADLINE_METRICS:
+        firsts.pop("cost", None)
     return sorted(firsts.values(), key=lambda gap: -size_of(summary, gap, settings))
 
 

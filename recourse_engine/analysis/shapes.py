@@ -24,6 +24,7 @@ def shape_lines(
         for name in judge.movable([lever]) & moved.keys():
             moved[name] += plans
     numeric = [name for name in moved if moved[name] and model.feature(name).levels is None]
+    numeric = [name for name in numeric if name not in judge.links.dummies]
     codes = judge.links.codes | {r.feature: r.special for r in policy.rules if r.kind == "number"}
     for name in sorted(numeric, key=lambda name: -moved[name])[:MOST_SHAPES]:
         values = refused.people[:, model.index[name]]

@@ -1,6 +1,6 @@
 """Takes small counts out of a summary, so that the reports never see them.
 
-A count is small if it is above 0 and below the setting. It is hidden in one of six layers, with
+A count is small if it is above 0 and below the setting. It is hidden in one of several layers, with
 every figure that would give it away. Further groups are hidden in the same layer until no
 subtraction from a total leads back to it.
 """
@@ -19,7 +19,7 @@ from recourse_engine.analysis.summary import Summary, group_of
 from recourse_engine.report.cover import END, START, Arc, Network
 
 WHOLE_GROUP = ("people", "refused", "plan_found")
-UNREAD = ("invalid", "excluded")
+UNREAD, EXCLUDED = ("invalid",), ("excluded",)
 APPROVALS = ("approved",)
 RECOURSE = ("no_recourse", "undecided", "plan_unproven")
 MOVERS = "movers of "
@@ -33,6 +33,7 @@ RARE_FEATURES = "(features that few people change)"
 class Hidden(NamedTuple):
     groups: set[Group]
     unread: set[Group]
+    excluded: set[Group]
     approvals: set[Group]
     recourse: set[Group]
     overrides: set[Group]
@@ -40,6 +41,11 @@ class Hidden(NamedTuple):
     """Too few of their people move some feature, so no feature's sizes are shown for them."""
     rare_features: set[str]
     """Too few people move them at all, so their sizes are shown for no group."""
+
+    @property
+    def of_people(self) -> set[Group]:
+        """Their number of people would give away one of the counts that it is the sum of."""
+        return self.unread | self.excluded | self.approvals
 
 
 class Disclosed(NamedTuple):
@@ -58,12 +64,12 @@ def disclose(summary: Summary, hide_below: int) -> Disclosed:
     rare, movers = _movers(summary, hide_below)
     layer = _Layer(summary, hide_below, movers)
     whole = layer.hidden(WHOLE_GROUP, set())
-    unread, approvals, recourse, overrides = (
+    unread, excluded, approvals, recourse, overrides = (
         layer.hidden(tuple(name for name in counts if name in summary.counts), whole)
-        for counts in (UNREAD, APPROVALS, RECOURSE, OVERRIDES)
+        for counts in (UNREAD, EXCLUDED, APPROVALS, RECOURSE, OVERRIDES)
     )
     moves = layer.hidden(tuple(dict.fromkeys(name for _, name in movers)), whole)
-    hidden = Hidden(whole, unread, approvals, recourse, overrides, moves, rare)
+    hidden = Hidden(whole, unread, excluded, approvals, recourse, overrides, moves, rare)
     if any(layer.is_small(OVERALL, name) for name in WHOLE_GROUP):
         hidden.groups.update(map(group_of, summary.tables["groups"].iter_rows(named=True)))
     tables = {name: _shown(name, summary, hidden, hide_below) for name in summary.tables}
@@ -206,7 +212,7 @@ def _line(table: str, line: Line, summary: Summary, hidden: Hidden) -> Line | No
     if involved & hidden.groups:
         return None
     if table == "checks" and Check(line["check"]).among == "people":
-        return None if group in hidden.unread | hidden.approvals else line
+        return None if group in hidden.of_people else line
     if involved & hidden.moves and line.get("split") == "cost":
         return None
     if table != "obstacles" and (
@@ -222,7 +228,7 @@ def _line(table: str, line: Line, summary: Summary, hidden: Hidden) -> Line | No
     among = summary.metrics[metric]["among"] if metric in summary.metrics else None
     if involved & _given_away_by(metric, among, hidden):
         return None
-    sizeless = {None: hidden.unread | hidden.approvals, "plan_found": hidden.recourse}
+    sizeless = {None: hidden.of_people, "plan_found": hidden.recourse}
     if involved & sizeless.get(among, set()):
         return line | {key: None for key in ("people", "reference_people") if key in line}
     return line
@@ -230,8 +236,10 @@ def _line(table: str, line: Line, summary: Summary, hidden: Hidden) -> Line | No
 
 def _given_away_by(metric: str, among: str | None, hidden: Hidden) -> set[Group]:
     """The groups for which this figure would lead to a hidden count."""
-    if metric in ("people", *UNREAD):
-        return hidden.unread | hidden.approvals
+    if metric == "people":
+        return hidden.of_people
+    if metric in (*UNREAD, *EXCLUDED):
+        return hidden.unread | hidden.approvals if metric in UNREAD else hidden.excluded
     if metric.removesuffix("_rate") in OVERRIDES:
         return hidden.overrides | hidden.approvals
     if among == "people" or metric in APPROVALS:

@@ -94,8 +94,8 @@ def _like_for_like(summary: Summary, gap: Line, context: Context) -> str:
         f"{VERDICTS[gap['verdict']]}."
     )
     if (explained := gap["explained"]) is not None and abs(explained) < float("inf"):
-        if 0 <= explained <= 1:
-            text += f" The mix explains {100 * explained:.0f}% of the raw gap."
+        if -0.05 < explained <= 1:
+            text += f" The mix explains {100 * max(explained, 0):.0f}% of the raw gap."
         else:
             text += (
                 " The mix explains all of the raw gap."

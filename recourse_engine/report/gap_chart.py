@@ -35,6 +35,7 @@ def gap_chart(
             if gap["metric"] == metric and gap[keys[0]] is not None
         ]
         name = TITLES.get(metric) or words.capital(summary.metrics[metric]["words"])
+        name = name.replace("Share who can win approval at", "Can win at")
         matters = settings.min_rate_gap if is_rate else settings.min_cost_ratio
         if points:
             panels.append(
