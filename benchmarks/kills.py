@@ -1,6 +1,6 @@
 """Kills a run at seeded moments, resumes it, and holds its tables to an unbroken run's.
 
-python benchmarks/kills.py [AUDIT.toml] [--kills 50] [--direct]
+python benchmarks/kills.py [AUDIT.toml] [--kills 50] [--direct] [--into s3://BUCKET/NEW]
 """
 
 import argparse
@@ -14,22 +14,24 @@ from collections import Counter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from recourse_engine.places import as_path
 from scale import COMMAND
 from workload import UNLINKED
 
 
 def start(audit: Path, out: Path, flags: list[str]) -> subprocess.Popen:
     return subprocess.Popen(
-        [COMMAND, "run", audit, "--out", out, *flags],
+        [COMMAND, "run", audit, "--out", str(out), *flags],
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         start_new_session=True,
     )
 
 
-def results(folder: Path) -> dict[Path, bytes]:
+def results(folder: Path) -> dict[str, bytes]:
     """Byte for byte. The manifest and the reports hold the time of the run, so they differ."""
-    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*.parquet")}
+    paths = folder.rglob("*.parquet")
+    return {str(path).removeprefix(str(folder)): path.read_bytes() for path in paths}
 
 
 def stage_reached(folder: Path) -> str:
@@ -47,16 +49,20 @@ def main() -> None:
     parser.add_argument("audit", nargs="?", type=Path, default=UNLINKED)
     parser.add_argument("--kills", type=int, default=50)
     parser.add_argument("--direct", action="store_true")
-    options, moments, stages, failures = parser.parse_args(), random.Random(0), Counter(), 0
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--into", help="in place of a temporary folder")
+    options, stages, failures = parser.parse_args(), Counter(), 0
+    moments = random.Random(options.seed)
     flags = ["--direct"] * options.direct
     with TemporaryDirectory() as scratch:
+        into = as_path(options.into or scratch)
         for name in ("warm-up", "unbroken"):
             began = time.perf_counter()
-            if start(options.audit, Path(scratch, name), flags).wait():
+            if start(options.audit, into / name, flags).wait():
                 sys.exit("The unbroken run failed.")
-        seconds, expected = time.perf_counter() - began, results(Path(scratch, "unbroken"))
+        seconds, expected = time.perf_counter() - began, results(into / "unbroken")
         for kill in range(options.kills):
-            out, moment = Path(scratch, str(kill)), moments.uniform(0, seconds)
+            out, moment = into / str(kill), moments.uniform(0, seconds)
             process = start(options.audit, out, flags)
             time.sleep(moment)
             # In turn the parent alone, as when memory runs out, and its whole group.

@@ -49,7 +49,7 @@ def findings(run: StoredRun) -> None:
     shown, unpooled = (disclosed_of(run, each) for each in (summary, replace(summary, pooled=None)))
     lines = [shown_finding(unpooled, gap, context.names) for gap in summary.findings]
     text = [
-        *overview(shown.summary, context),
+        *overview(shown, context),
         *conclusion_sentences(stated_conclusions(shown, context)),
     ]
     text += [f"Findings: {len(lines)}.", f"Run folder: {run.folder}", f"Run hash: {run.hash}"]

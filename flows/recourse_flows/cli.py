@@ -238,9 +238,12 @@ def compare(old: Path, new: Path, /, *, out: Path | None = None) -> None:
     from recourse_engine.store.folder import write_new
     from recourse_engine.store.stored_run import StoredRun
 
+    if out and out.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--out writes a web page, so {out.name} must end in .html.")
     blocks = compare(StoredRun.finished(old), StoredRun.finished(new))
     if out:
         write_new(as_path(out), as_html("What changed between two audits", "", blocks))
+        _tell(f"Wrote {as_path(out)}.")
     print(as_text(blocks))
 
 
@@ -303,7 +306,7 @@ def export(run: Path, file: Path, /) -> None:
     from recourse_engine.store.stored_run import StoredRun
 
     count = export(StoredRun.finished(run), file := as_path(file))
-    _tell(f"Wrote {count:,} refused people to {file}.")
+    _tell(f"Wrote {count:,} refused people to {file}. It holds personal data.")
 
 
 @app.command(sort_key=9)

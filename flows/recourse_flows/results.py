@@ -32,7 +32,7 @@ def show_result(run: StoredRun) -> int:
         warnings.append(HIDDEN_GROUPS)
     for warning in warnings:
         print(words.printable(f"Warning: {warning}"), file=sys.stderr)
-    lines = [*overview(summary, context), *firmness(summary, context), *overrides(summary)]
+    lines = [*overview(disclosed, context), *firmness(summary, context), *overrides(summary)]
     if summary.attributes:
         sentences = list(conclusion_sentences(stated_conclusions(disclosed, context)))
         count = words.counted(disclosed.finding_count, "finding")

@@ -7,7 +7,7 @@ from scipy import special
 
 from recourse_engine.analysis.estimates import Z95
 from recourse_engine.analysis.groups import Group, Line
-from recourse_engine.analysis.metrics import HEADLINE_METRICS, LESS_IS_BETTER
+from recourse_engine.analysis.metrics import HEADLINE_METRICS, JUDGED_RATIOS, LESS_IS_BETTER
 from recourse_engine.analysis.settings import StatisticsSettings
 from recourse_engine.analysis.summary import Summary, group_of
 
@@ -46,12 +46,15 @@ def is_worse(summary: Summary, gap: Line) -> bool:
 def size_of(summary: Summary, gap: Line, settings: StatisticsSettings) -> float:
     """In multiples of the least gap that matters."""
     value, unit = _on_scale(summary, gap)[0], _unit(summary, gap["metric"], settings)
-    return min(abs(value) / unit, LARGEST_SIZE)
+    ratio = gap.get(JUDGED_RATIOS.get(gap["metric"], ""))
+    by_ratio = 0.0
+    if ratio is not None and settings.min_rate_ratio:
+        by_ratio = abs(math.log(max(ratio, 1e-9))) / max(math.log(settings.min_rate_ratio), 0.001)
+    return min(max(abs(value) / unit, by_ratio), LARGEST_SIZE)
 
 
 def _unit(summary: Summary, metric: str, settings: StatisticsSettings) -> float:
-    is_rate = summary.metrics[metric]["kind"] == "rate"
-    return max(settings.min_rate_gap if is_rate else math.log(settings.min_cost_ratio), 0.001)
+    return settings.material_size(summary.metrics[metric]["kind"] == "rate")
 
 
 def _on_scale(summary: Summary, gap: Line) -> list[float]:

@@ -43,11 +43,11 @@ def contrast(first: Estimate | Values, second: Estimate | Values) -> Contrast:
             gap.value, *gap.bounds(Z95), *_paired_ratio(first, second), *_paired_ratio(*lacks)
         )
     a, b, of_a, of_b = first.value, second.value, first.bounds(Z95), second.bounds(Z95)
-    found = (a - b, *_difference_bounds(a, of_a, b, of_b), *_ratio(a, of_a, b, of_b))
+    found = (a - b, *_difference_bounds(a, of_a, b, of_b), *ratio_of(a, of_a, b, of_b))
     if not isinstance(first, Share):
         return Contrast(*found)
     lacks_a, lacks_b = (1 - of_a[1], 1 - of_a[0]), (1 - of_b[1], 1 - of_b[0])
-    return Contrast(*found, *_ratio(1 - a, lacks_a, 1 - b, lacks_b))
+    return Contrast(*found, *ratio_of(1 - a, lacks_a, 1 - b, lacks_b))
 
 
 def _paired_ratio(first: Normal, second: Normal) -> tuple[float, float, float]:
@@ -97,7 +97,7 @@ def _difference_bounds(a: float, of_a: Bounds, b: float, of_b: Bounds) -> Bounds
     return (-math.inf if math.isnan(low) else low), (math.inf if math.isnan(high) else high)
 
 
-def _ratio(a: float, of_a: Bounds, b: float, of_b: Bounds) -> tuple[float, float, float]:
+def ratio_of(a: float, of_a: Bounds, b: float, of_b: Bounds) -> tuple[float, float, float]:
     with np.errstate(all="ignore"):
         log_a, low_a, high_a, log_b, low_b, high_b = np.log([a, *of_a, b, *of_b]).tolist()
         low, high = np.exp(_difference_bounds(log_a, (low_a, high_a), log_b, (low_b, high_b)))

@@ -10,7 +10,7 @@ import numpy as np
 from recourse_engine.analysis.contrasts import Contrast, contrast, holm, p_value
 from recourse_engine.analysis.estimates import Z95, Estimate, Values
 from recourse_engine.analysis.groups import Group, Line, keyed
-from recourse_engine.analysis.metrics import Metric
+from recourse_engine.analysis.metrics import JUDGED_RATIOS, Metric
 from recourse_engine.analysis.outcomes import Sample
 from recourse_engine.analysis.settings import StatisticsSettings
 
@@ -155,7 +155,8 @@ def is_material(gap: Contrast, metric: Metric, settings: StatisticsSettings) -> 
 def _judged_ratio(metric: Metric, settings: StatisticsSettings) -> tuple[str, float | None]:
     if metric.kind == "cost":
         return "ratio", settings.min_cost_ratio
-    return metric.judged_ratio or "ratio", settings.min_rate_ratio if metric.judged_ratio else None
+    kind = JUDGED_RATIOS.get(metric.name)
+    return kind or "ratio", settings.min_rate_ratio if kind else None
 
 
 def could_be_material(

@@ -15,6 +15,8 @@ from recourse_engine.policy.lever import Measure
 HEADLINE_METRICS = ("approval_rate", "recourse_rate", "median_cost", "mean_cost")
 LESS_IS_BETTER = ("override_declined_rate",)
 """Among rates."""
+JUDGED_RATIOS = {"approval_rate": "ratio", "recourse_rate": "complement_ratio"}
+"""These rates' gaps are also material if this ratio is."""
 ROUNDING = 1e-9  # 0.1 + 0.2 is within a budget of 0.3
 
 
@@ -28,8 +30,6 @@ class Metric:
     estimate: Callable[[Sample], Estimate | Values]
     """`Values` stands for a whole curve, which has gaps but no single value."""
     uses_budget: bool = False
-    judged_ratio: Literal["ratio", "complement_ratio"] | None = None
-    """A rate's gap is also material if this ratio is."""
     rests_on_plans: bool = True
 
     @property
@@ -38,7 +38,7 @@ class Metric:
 
 
 APPROVAL = Metric(
-    "approval_rate", "approval rate", "rate", "people", lambda s: s.approval, False, "ratio", False
+    "approval_rate", "approval rate", "rate", "people", lambda s: s.approval, rests_on_plans=False
 )
 
 

@@ -121,7 +121,7 @@ def _worst(
 
 def description(conditions: list[Line]) -> str:
     """With the columns' own names. The report uses the audit file's labels."""
-    values = (f"{c['number']:g}" if c["level"] is None else c["level"] for c in conditions)
+    values = (f"{c['number']:,.10g}" if c["level"] is None else c["level"] for c in conditions)
     return " and ".join(
         f"{c['subject']} {c['relation']} {value}"
         for c, value in zip(conditions, values, strict=True)

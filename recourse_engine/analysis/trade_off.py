@@ -94,15 +94,16 @@ def gap(tried: Tried, panel: Panel, which: Contrasted) -> Normal:
 def largest_gap(
     tried: Tried, panel: Panel, among: list[Contrasted], settings: StatisticsSettings
 ) -> Normal:
-    """In multiples of the least gap that matters, whichever way it points."""
+    """In multiples of the least gap that matters in points or cost, whichever way it points.
+
+    NaN if one can't be measured, as when a model leaves a group with no plans to price.
+    """
     sizes = []
     for which in among:
-        is_cost, found = which.metric == "mean_cost", gap(tried, panel, which)
-        unit = max(math.log(settings.min_cost_ratio) if is_cost else settings.min_rate_gap, 0.001)
-        if not math.isnan(found.value):
-            factor = math.copysign(1 / unit, found.value)
-            sizes.append(Normal(found.value * factor, found.people, found.loadings * factor))
-    return max(sizes, key=lambda size: size.value, default=Normal(0.0, 0.0, 0 * panel.weight))
+        found = gap(tried, panel, which)
+        factor = math.copysign(1, found.value) / settings.material_size(which.metric != "mean_cost")
+        sizes.append(Normal(found.value * factor, found.people, found.loadings * factor))
+    return max(sizes, key=lambda size: math.inf if math.isnan(size.value) else size.value)
 
 
 def unbeaten(gaps: list[float], accuracies: list[float]) -> list[bool]:

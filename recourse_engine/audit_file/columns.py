@@ -210,7 +210,7 @@ class Columns:
             for text in sorted({*compared} - {*found} - {*results, *self._named_levels(name)}):
                 self.warnings.append(
                     f"A formula compares {name!r} with {text!r}, which no row has. CHECK THE "
-                    "SPELLING."
+                    "SPELLING, with its capitals."
                 )
             if any(not keys.is_fixed and not keys.named_levels for keys in rules):
                 levels += self._levels_to_move_to(name, self.data)

@@ -13,7 +13,9 @@ from recourse_engine.analysis import trade_off
 from recourse_engine.analysis.conclusions import question_of
 from recourse_engine.analysis.estimates import Z95, Normal
 from recourse_engine.analysis.groups import Group, Line
+from recourse_engine.analysis.metrics import HEADLINE_METRICS
 from recourse_engine.analysis.outcomes import counted_as
+from recourse_engine.analysis.pooling import pooled, pools_of
 from recourse_engine.analysis.summary import Summary
 from recourse_engine.analysis.trade_off import Contrasted, Panel, Tried
 from recourse_engine.commands.candidates import Bench, Candidate
@@ -31,12 +33,12 @@ from recourse_engine.store import analysed_rows
 from recourse_engine.store.folder import parquet_bytes, require_folder, write_new
 from recourse_engine.store.report_context import context_of
 from recourse_engine.store.stored_run import StoredRun
-from recourse_engine.store.summary_files import load_disclosed
+from recourse_engine.store.summary_files import load_disclosed, load_summary
 
 PAGE = "alternatives.html"
 MOST_EDITS, TRIED_A_ROUND = 3, 5
-PRICE_OF_ACCURACY, PRICE_OF_AN_EDIT = 10.0, 0.1
-"""In shares of the gap: 0.01 of AUC, or one more edit, must close a tenth of it."""
+PRICE_OF_ACCURACY, PRICE_OF_RECOURSE, PRICE_OF_AN_EDIT = 10.0, 2.0, 0.1
+"""In shares of the gap: 0.01 of AUC, 5% of the recourse or one more edit must close a tenth."""
 FEWEST_PEOPLE = 100
 """Of a group, in the half that is reported on."""
 OWN = Candidate()
@@ -47,7 +49,7 @@ def alternatives(
 ) -> str:
     """Returns the result in a sentence."""
     _require_possible(run, out)
-    bench, summary = Bench(run), load_disclosed(run).summary
+    bench, summary = Bench(run), load_disclosed(run).whole
     given = [Candidate(file=path) for path in dict.fromkeys(models)]
     problems = Problems()
     for candidate in given:
@@ -108,9 +110,10 @@ def _try_out(asked: tuple[Path, str, Candidate, bool]) -> Tried:
 
 def _panel(bench: Bench, summary: Summary) -> Panel:
     run, membership = bench.run, {}
+    pools = pools_of(load_summary(run), run.manifest.settings.report.hide_below)
     frame = run.lines("outcomes", bench.rows)
     for spec in run.manifest.attributes:
-        attribute = analysed_rows.attribute_in(run, frame, spec)
+        attribute = pooled(analysed_rows.attribute_in(run, frame, spec), pools.get(spec.name, {}))
         for at, label in enumerate(attribute.labels):
             shares = attribute.values[:, at] if attribute.is_estimated else attribute.values == at
             membership[Group(spec.name, label)] = shares * 1.0
@@ -132,9 +135,11 @@ def _comparisons(
         pair, question = pair_of(gap), question_of(gap["metric"])
         sizes = [panel.membership[g][half].sum() if g in panel.membership else 0 for g in pair]
         which = Contrasted(*pair, "mean_cost" if question == "cost" else question)
-        if min(sizes) >= FEWEST_PEOPLE and which.metric in trade_off.METRICS:
+        is_measured = min(gap["people"], gap["reference_people"]) >= FEWEST_PEOPLE / 2
+        is_measured &= which.metric != "mean_cost" or gap["metric"] in HEADLINE_METRICS
+        if min(sizes) >= FEWEST_PEOPLE and is_measured and which.metric in trade_off.METRICS:
             compared[which] = True
-            flagged |= {which: True} if gap["flagged"] and "budget" not in gap["metric"] else {}
+            flagged |= {which: True} if gap["flagged"] else {}
     if not compared:
         raise InputError(
             f"No two groups have {2 * FEWEST_PEOPLE} people each, which a split in halves needs."
@@ -200,7 +205,14 @@ class _Search:
             trade_off.largest_gap(t, self.panel, among, settings).value for t in (tried, own)
         )
         lost = trade_off.auc(own, self.panel).value - trade_off.auc(tried, self.panel).value
-        return (before - after) / max(before, 1.0) - PRICE_OF_ACCURACY * lost
+        rates = [trade_off.recourse_rate(each, self.panel).value for each in (own, tried)]
+        taken = np.fmax(1 - rates[1] / rates[0], 0) if rates[0] else 0.0
+        merit = (
+            (before - after) / max(before, 1.0)
+            - PRICE_OF_ACCURACY * lost
+            - PRICE_OF_RECOURSE * taken
+        )
+        return -math.inf if math.isnan(merit) else float(merit)
 
 
 def _paired(name: str, estimate: Normal, own: Normal) -> Line:
@@ -240,7 +252,9 @@ def _measured(
         lines.append(line)
         gaps += _gap_lines(at, each, own, panel, compared, watched)
     table = pl.DataFrame(lines, infer_schema_length=None).fill_nan(None)
-    marks = trade_off.unbeaten(table["largest_gap"].to_list(), table["auc"].to_list())
+    marks = trade_off.unbeaten(
+        table["largest_gap"].fill_null(math.inf).to_list(), table["auc"].to_list()
+    )
     return Alternatives(
         table.with_columns(unbeaten=pl.Series(marks)),
         pl.DataFrame(gaps).fill_nan(None),

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recourse_engine.analysis.outcomes import counted_as
 from recourse_engine.analysis.trade_off import Tried
 from recourse_engine.audit_file.policies import make_decision, mismatches
 from recourse_engine.errors import InputError, Problems, listed
@@ -19,10 +18,10 @@ from recourse_engine.model.load import Known, parse_model, read_model_file
 from recourse_engine.model.readers.stored_json import stored_json
 from recourse_engine.policy.judge import Judge
 from recourse_engine.population.facts import WEIGHT
-from recourse_engine.run.sampling import in_sample, lottery
+from recourse_engine.run.sampling import lottery, sampled_rows
 from recourse_engine.solve.status import Status
 from recourse_engine.store.folder import MODEL_COPY
-from recourse_engine.store.stored_run import StoredRun, status_codes
+from recourse_engine.store.stored_run import StoredRun
 
 PEOPLE, PEOPLE_TO_CHOOSE_ON = 30_000, 6_000
 
@@ -42,9 +41,7 @@ class Bench:
 
     @cached_property
     def rows(self) -> np.ndarray:
-        status = np.concatenate([status_codes(p) for p in self.run.parts("outcomes", ["status"])])
-        audited = np.flatnonzero(counted_as("audited", status))
-        return audited[in_sample(audited, len(audited), PEOPLE, self.run.manifest.settings.seed)]
+        return sampled_rows(self.run, "audited", PEOPLE)
 
     @cached_property
     def people(self) -> np.ndarray:

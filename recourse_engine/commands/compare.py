@@ -55,7 +55,13 @@ def _setting_changes(old: StoredRun, new: StoredRun) -> Iterator[str]:
         "the version of recourse-audit",
     ):
         if before[name] != after[name]:
-            yield f"{words.capital(name)} changed."
+            is_unsure = "data" in name and any(
+                run.manifest.inputs.data[0].is_passed for run in (old, new)
+            )
+            how = (
+                ", or was only saved otherwise: a table from Python has no file's hash" * is_unsure
+            )
+            yield f"{words.capital(name)} changed{how}."
     was, now = (_flat(_with_defaults(run)) for run in (old, new))
     for key in was | now:
         if was.get(key) != now.get(key):
@@ -108,7 +114,7 @@ def _old_plans(old: StoredRun, new: StoredRun, shown: Summary) -> Block:
             counts = map(words.count, (sums.people, *sums.values))
             rows.append(
                 [
-                    row_label(shown, group, old.names),
+                    row_label(shown, group, new.names),
                     next(counts),
                     next(counts),
                     share,

@@ -43,6 +43,7 @@ def reasons_of(
         else:
             value = record[run.manifest.columns[name]]
             text = f"{names.feature(name)} is {names.rough_value(name, value)}"
+            text += ", which follows from other columns" * (name in run.manifest.links.derived)
         return Reason(
             name, text + " (no plan can change this)" * movable.isdisjoint(found.columns[at])
         )

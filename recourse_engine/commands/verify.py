@@ -86,7 +86,12 @@ def _check_inputs(run: StoredRun, data: Path | None, result: Verification) -> No
         with result.check("The reference data matches its hashes."):
             _same_files(inputs.reference, inputs.places.get("reference"), "reference data", result)
     with result.check("The data matches its hashes, and the run's copy of it.") as differs:
-        if found := _same_files(inputs.data, data or inputs.places.get("data"), "data", result):
+        if found := _same_files(
+            inputs.data,
+            inputs.places.get("data") and (data or inputs.places["data"]),
+            "data",
+            result,
+        ):
             with TemporaryDirectory() as scratch:
                 _check_copy(run, found, Path(scratch), differs)
 

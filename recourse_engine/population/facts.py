@@ -1,6 +1,6 @@
 """What the data says of each row besides its features: its weight, and what really happened."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import polars as pl
@@ -34,25 +34,27 @@ class Fact(NamedTuple):
         wanted = set(map(loose_key, self.true_for))
         return keys.is_in([key for key in keys.drop_nulls().unique() if loose_key(key) in wanted])
 
-    def check(self, sources: Sequence[Source], problems: Problems) -> Iterator[str]:
-        """Yields warnings."""
+    def check(self, sources: Sequence[Source], problems: Problems) -> None:
         if not has_column(sources, self.column, RULE_INPUT, problems):
             return
-        faulty, seen, missing = 0, set[bool](), 0
+        faulty, is_met, missing = 0, False, 0
         for column, source in chunks(sources, self.column):
             read = self.read(column, source)
             missing += read.null_count()
             if self.true_for is None:
                 faulty += int(((read <= 0) | read.is_infinite()).sum())
             else:
-                seen.update(read.drop_nulls().unique())
+                is_met |= read.any()
         where = f"population.{self.key}: {self.column!r}"
         if faulty:
             problems.append(f"{where} must be finite and above 0, and isn't in {faulty:,} rows.")
         elif self.true_for is None and 2 * missing > sum(source.rows for source in sources):
             problems.append(f"{where} has no number in most rows.")
-        elif self.true_for is not None and True not in seen:
-            yield f"{where} is {listed(self.true_for)} in no row. CHECK THE SPELLING."
+        elif self.true_for is not None and not is_met:
+            problems.append(
+                f"{where} is {listed(self.true_for)} in no row. Check the spelling, or "
+                f"leave the key out."
+            )
 
 
 def facts_of(settings: PopulationSettings) -> list[Fact]:

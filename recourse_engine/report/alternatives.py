@@ -63,13 +63,12 @@ def verdict(found: Alternatives) -> str:
     is_sure = (first["largest_gap_change_high"] or 0) < 0
     return (
         f"The first alternative is “{first['name']}”. On people who had no part in choosing it, "
-        f"the largest gap goes from {own['largest_gap']:.2f} to {first['largest_gap']:.2f} times "
+        f"the largest gap goes from {words.number(own['largest_gap'])} to "
+        f"{words.number(first['largest_gap'])} times "
         f"the size that matters, and the AUC from {_auc(own['auc'])} to {_auc(first['auc'])}. "
-        + (
-            "The narrowing is beyond chance."
-            if is_sure
-            else "They don't confirm that it is fairer."
-        )
+        f"Of the refused, {words.percent(first['recourse_rate'])} have a way back, against "
+        f"{words.percent(own['recourse_rate'])} now. "
+        + ("The narrowing is beyond chance." if is_sure else "The narrowing may be chance.")
     )
 
 
@@ -87,8 +86,8 @@ def _blocks(found: Alternatives, summary: Summary, context: Context) -> Iterator
         ("candidates were tried", words.count(len(lines) - 1)),
         ("people are reported on", words.count(found.people)),
         (
-            f"is the first one's largest gap, from {own['largest_gap']:.2f}",
-            f"{first['largest_gap']:.2f}",
+            f"is the first one's largest gap, from {words.number(own['largest_gap'])}",
+            f"{words.number(first['largest_gap'])}",
         ),
         (f"is its accuracy (AUC), from {_auc(own['auc'])}", _auc(first["auc"])),
     ]
@@ -129,6 +128,7 @@ def _chart(lines: list[Line]) -> Chart:
             "worse" if not x["candidate"] else "better" if x["unbeaten"] else "plain",
         )
         for x in lines
+        if x["largest_gap"] is not None
     ]
     reading = (
         "Each mark is a model. Up and to the left is better. ◆ is the present model, and ■ one "

@@ -59,16 +59,19 @@ def overrides(summary: Summary) -> Iterator[str]:
         )
 
 
+def is_grave(warning: str) -> bool:
+    """A warning that the input may be misread says so in capitals."""
+    return any(mark in warning for mark in ("CHECK THE", "MOST VALUES", "is EMPTY"))
+
+
 def caveats(summary: Summary, stated: Sequence[Stated], context: Context) -> Iterator[str]:
     """The gravest come first."""
+    yield from (warning for warning in summary.warnings if is_grave(warning))
     yield from _undone(summary, stated[:MOST_CONCLUSIONS])
     counts = summary.counts
     for name, among, what in LEFT_OUT:
         if counts.get(name):
-            yield (
-                f"{counts[name]:,} of the {counts[among]:,} {AMONG[among]} {what}, and are in "
-                f"no rate."
-            )
+            yield (f"{counts[name]:,} of the {counts[among]:,} {AMONG[among]} {what}.")
     yield from blank_records(summary)
     lines = [summary.line("checks", check=check, subject=None) for check in IMPLAUSIBLE]
     if (worst := max(filter(None, lines), key=lambda x: x["failed"], default=None)) and worst[
@@ -104,3 +107,5 @@ def _doubts(summary: Summary, gap: Line) -> Iterator[str]:
     adjusted = summary.line("adjusted", group_of(gap), metric=gap["metric"])
     if adjusted and not adjusted["flagged"]:
         yield "is no finding when like is compared with like"
+    elif adjusted and adjusted["difference"] * gap["difference"] < 0:
+        yield "is reversed when like is compared with like"

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from recourse_engine.analysis.conclusions import conclusions_of, is_worse, leading
+from recourse_engine.analysis.conclusions import Conclusion, conclusions_of, is_worse, leading
 from recourse_engine.analysis.groups import Group, Line
 from recourse_engine.analysis.summary import Summary
 from recourse_engine.report import words
@@ -12,8 +12,9 @@ from recourse_engine.report.context import Context
 from recourse_engine.report.disclosure import Disclosed
 from recourse_engine.report.findings import (
     BASES,
+    as_shown,
     formatter,
-    is_shown,
+    gap_size,
     shown_finding,
     values_of,
     who,
@@ -39,24 +40,31 @@ class Stated(NamedTuple):
 
 
 def stated_conclusions(disclosed: Disclosed, context: Context) -> list[Stated]:
-    whole, names, stated = disclosed.whole, context.names, []
-    for group, reference, evidence, _ in conclusions_of(whole, context.statistics):
-        shown = [gap for gap in evidence if is_shown(disclosed, gap)]
-        quoted = leading(whole, shown or evidence, context.statistics)[:MOST_CLAUSES]
-        ways = {"worse" if is_worse(whole, gap) else "better" for gap in quoted}
-        quoted.sort(key=lambda gap: not is_worse(whole, gap))
-        direction = ways.pop() if len(ways) == 1 else "mixed"
-        if shown:
-            clauses = "; ".join(clause(disclosed.summary, gap, context) for gap in quoted)
-            subject, other = who(whole, group, names), who(whole, reference, names)
-            sentence = f"{words.capital(subject)} {VERBS[direction].format(other)}: {clauses}."
-        else:
-            sentence = shown_finding(disclosed, quoted[0], names)["sentence"]
-        metrics = [gap["metric"] for gap in evidence]
-        stated.append(
-            Stated(group, reference, direction, sentence, quoted if shown else [], metrics)
+    """Those about groups that are too small to name read alike, and count as one."""
+    stated: dict[str, Stated] = {}
+    for conclusion in conclusions_of(disclosed.whole, context.statistics):
+        each = _stated(conclusion, disclosed, context)
+        stated.setdefault(each.sentence, each)
+    return list(stated.values())
+
+
+def _stated(conclusion: Conclusion, disclosed: Disclosed, context: Context) -> Stated:
+    (group, reference, evidence, _), whole, names = conclusion, disclosed.whole, context.names
+    quoted = leading(whole, evidence, context.statistics)[:MOST_CLAUSES]
+    quoted.sort(key=lambda gap: not is_worse(whole, gap))
+    ways = {"worse" if is_worse(whole, gap) else "better" for gap in quoted}
+    direction = ways.pop() if len(ways) == 1 else "mixed"
+    lines = [as_shown(disclosed, gap) for gap in quoted]
+    hidden = (gap for gap, line in zip(quoted, lines, strict=True) if line is None)
+    sentences = list(dict.fromkeys(shown_finding(disclosed, g, names)["sentence"] for g in hidden))
+    if shown := list(filter(None, lines)):
+        clauses = "; ".join(clause(disclosed.summary, gap, context) for gap in shown)
+        subject, other = who(whole, group, names), who(whole, reference, names)
+        sentences.insert(
+            0, f"{words.capital(subject)} {VERBS[direction].format(other)}: {clauses}."
         )
-    return stated
+    metrics = [gap["metric"] for gap in evidence]
+    return Stated(group, reference, direction, " ".join(sentences), shown, metrics)
 
 
 def clause(summary: Summary, gap: Line, context: Context) -> str:
@@ -67,6 +75,11 @@ def clause(summary: Summary, gap: Line, context: Context) -> str:
             f"{'more' if gap['difference'] > 0 else 'fewer'}"
         )
         return f"up to {size} of the refused can win approval within a given budget{basis}"
+    if gap["basis"] == "calibrated" and metric.endswith("_rate"):  # its rates may pass 0 or 100%
+        return (
+            f"their {summary.metrics[metric]['words']} differs by "
+            f"{gap_size(summary, gap)[0]}{basis}"
+        )
     if metric == "approval_rate":
         rates = list(map(words.percent, values))
         return f"{rates[0]} are approved, against {rates[1]}{basis}"
@@ -97,14 +110,16 @@ def conclusion_records(disclosed: Disclosed, context: Context) -> list[Line]:
 
 
 def conclusion_sentences(stated: Sequence[Stated]) -> Iterator[str]:
-    yield from dict.fromkeys(each.sentence for each in stated[:MOST_CONCLUSIONS])
+    return (each.sentence for each in stated[:MOST_CONCLUSIONS])
 
 
 def none_found(disclosed: Disclosed) -> str:
     summary = disclosed.summary
     if not summary.attributes:
         return "The audit names no groups, so none were compared."
-    verdicts = summary.tables["gaps"]["verdict"].to_list()
+    verdicts = disclosed.whole.tables["gaps"]["verdict"].to_list()
+    if set(verdicts) <= {"too_few"}:
+        return "No two groups have enough people to be compared."
     unsure = sum(verdict in ("unclear", "too_few") for verdict in verdicts)
     return "No gap between groups is both large enough to matter and beyond chance." + (
         f" In {unsure:,} of {len(verdicts):,} comparisons the data can't tell, which doesn't mean "

@@ -167,9 +167,14 @@ def _without_names(split: Line, hidden: set[Group]) -> Line:
 def _shown(name: str, summary: Summary, hidden: Hidden, hide_below: int) -> pl.DataFrame:
     table = summary.tables[name]
     if name == "subgroups":
-        return table.filter([_names_nobody(line, hidden, hide_below) for line in table.to_dicts()])
+        safe = table.filter([_is_safe_subgroup(x, hidden, hide_below) for x in table.to_dicts()])
+        return _coarse_subgroups(safe, hide_below) if hide_below else safe
     lines = (_line(name, line, summary, hidden) for line in table.iter_rows(named=True))
     shown = pl.DataFrame([line for line in lines if line], table.schema)
+    if name == "checks":
+        is_small = pl.any_horizontal(pl.col("failed", "unproven").is_between(1, hide_below - 1))
+        is_small &= pl.col("attribute") != OVERALL.attribute
+        return shown.filter(~is_small.any().over("attribute", "check", "subject"))
     if name in ("obstacles", "plan_kinds"):
         return shown.filter(pl.col("people") >= hide_below)
     if name in ("adjusted", "segments") and hide_below:
@@ -183,10 +188,27 @@ def _shown(name: str, summary: Summary, hidden: Hidden, hide_below: int) -> pl.D
     return pl.concat([shown.filter(~is_rare), together], how="diagonal")
 
 
-def _names_nobody(subgroup: Line, hidden: Hidden, hide_below: int) -> bool:
-    named = {Group(part["subject"], part["level"]) for part in subgroup["conditions"]}
-    fewest = min(subgroup["people"], subgroup["reference_people"])
-    return fewest >= hide_below and named.isdisjoint(hidden.groups)
+def _is_safe_subgroup(line: Line, hidden: Hidden, hide_below: int) -> bool:
+    named = {Group(part["subject"], part["level"]) for part in line["conditions"]}
+    is_one_group = len(named) == 1 and not named.isdisjoint(hidden.recourse)
+    fewest = min(line["people"], line["reference_people"])
+    return fewest >= hide_below and named.isdisjoint(hidden.groups) and not is_one_group
+
+
+def _coarse_subgroups(table: pl.DataFrame, hide_below: int) -> pl.DataFrame:
+    """Their sizes are rounded, and a rate stops short of where it would give a small count."""
+    lines = []
+    for line in table.to_dicts():
+        kept = {
+            key: line[key] for key in ("description", "conditions", "metric", "verdict", "flagged")
+        }
+        for size, value in (("people", "value"), ("reference_people", "reference_value")):
+            kept[size], kept[value] = round(line[size], -1), line[value]
+            if line["metric"] == "recourse_rate":
+                least = min(hide_below / line[size], 0.5)
+                kept[value] = round(min(max(line[value], least), 1 - least), 2)
+        lines.append(kept)
+    return pl.DataFrame(lines, table.schema)
 
 
 def _without_small_parts(name: str, table: pl.DataFrame, hide_below: int) -> pl.DataFrame:

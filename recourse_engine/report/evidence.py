@@ -11,6 +11,7 @@ from recourse_engine.report.context import Context
 from recourse_engine.report.document import Beside, Block, Heading, Paragraph
 from recourse_engine.report.findings import (
     AMONG,
+    BASES,
     UNDER_SCENARIO,
     VERDICTS,
     gap_size,
@@ -50,8 +51,9 @@ def conclusion_section(
 
 def _evidence(summary: Summary, stated: Stated, gap: Line, context: Context) -> Iterator[str]:
     metric, (size, interval) = summary.metrics[gap["metric"]], gap_size(summary, gap)
-    text = f"{words.capital(metric['words'])}: {size}" + f" (95% interval {interval})" * bool(
-        interval
+    text = (
+        f"{words.capital(metric['words'])}{BASES[gap['basis']]}: {size}"
+        + f" (95% interval {interval})" * bool(interval)
     )
     if gap["people"] is not None:
         text += (
@@ -60,7 +62,8 @@ def _evidence(summary: Summary, stated: Stated, gap: Line, context: Context) -> 
     yield " ".join([f"{text}.", *_ratio(gap), *_under_scenarios(summary, stated, gap)])
     if adjusted := summary.line("adjusted", stated.group, metric=gap["metric"]):
         yield _like_for_like(summary, adjusted, context)
-    if other := summary.line("calibrated", stated.group, metric=gap["metric"]):
+    other = summary.line("calibrated", stated.group, metric=gap["metric"])
+    if other and gap["basis"] != "calibrated":
         size, interval = gap_size(summary, other)
         yield (
             f"Membership is estimated. If the probabilities are calibrated, and say nothing else "
@@ -102,6 +105,8 @@ def _like_for_like(summary: Summary, gap: Line, context: Context) -> str:
                 if explained > 1
                 else " The mix hides some of it."
             )
+    if gap["flagged"] and (gap["raw"] or 0) * gap["difference"] < 0:
+        text += " That is the other way round."
     if gap["unmatched"] is None:
         return f"{text} A few people have no counterpart, and are left out of that."
     if gap["unmatched"] or gap["reference_unmatched"]:
@@ -132,7 +137,8 @@ def _rows(summary: Summary, stated: Stated, gap: Line) -> Iterator[tuple[str, Li
     yield from (("Calibrated estimate", line) for line in lines("calibrated"))
     yield from (("Like for like", line) for line in lines("adjusted"))
     if gap is stated.leading[0]:
-        narrowest = sorted(lines("segments"), key=lambda x: x["high"] - x["low"])[:MOST_SEGMENTS]
+        matched = (line for line in lines("segments") if line["difference"] is not None)
+        narrowest = sorted(matched, key=lambda line: line["high"] - line["low"])[:MOST_SEGMENTS]
         yield from ((f"Within {line['segment']}", line) for line in narrowest)
     tested = [line for line in lines("sensitivity") if line["difference"] is not None]
     yield from ((f"Under “{line['scenario']}”", line) for line in tested[:MOST_SCENARIOS])

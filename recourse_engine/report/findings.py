@@ -93,15 +93,16 @@ def finding_sentence(summary: Summary, gap: Line, names: Names) -> str:
     return sentence + (f", or {size} (95% interval {interval})." if interval else ".")
 
 
-def is_shown(disclosed: Disclosed, gap: Line) -> bool:
+def as_shown(disclosed: Disclosed, gap: Line) -> Line | None:
+    """A finding's line without what is hidden of it. None if all is."""
     keys = {key: gap[key] for key in ("attribute", "group", "metric", "basis")}
-    return first_with(disclosed.summary.findings, **keys) is not None
+    return first_with(disclosed.summary.findings, **keys)
 
 
 def shown_finding(disclosed: Disclosed, gap: Line, names: Names) -> Line:
     """One whose figures are hidden still gets a sentence, too coarse to give a count away."""
     whole, keys = disclosed.whole, ("attribute", "group", "reference", "metric")
-    if is_shown(disclosed, gap):
+    if as_shown(disclosed, gap):
         return {key: gap[key] for key in keys} | {"sentence": finding_sentence(whole, gap, names)}
     if any(whole.figures[g, "people"]["value"] < disclosed.hide_below for g in pair_of(gap)):
         return dict.fromkeys(keys, "") | {"sentence": NAMELESS}
@@ -131,7 +132,7 @@ def findings_table(disclosed: Disclosed, names: Names) -> Table:
         ]
         p_value = "<0.001" if gap["p_value"] < 0.001 else f"{gap['p_value']:.3f}"
         sentence = shown_finding(disclosed, gap, names)["sentence"]
-        shown = is_shown(disclosed, gap)
+        shown = as_shown(disclosed, gap) is not None
         rows.append(
             [f"{sentence}\n{' '.join(notes * shown)}".strip(), p_value if shown else "hidden"]
         )

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from recourse_engine.analysis.groups import OVERALL, Line
+from recourse_engine.analysis.adverse_impact import adverse_impact
+from recourse_engine.analysis.groups import OVERALL
 from recourse_engine.analysis.summary import Summary, group_of
 from recourse_engine.report import words
-from recourse_engine.report.caveats import caveats
+from recourse_engine.report.caveats import caveats, is_grave
 from recourse_engine.report.conclusions import (
     MOST_CONCLUSIONS,
     Stated,
@@ -25,7 +26,7 @@ from recourse_engine.report.document import (
     Paragraph,
     SignOff,
 )
-from recourse_engine.report.findings import pair_of, row_label, who
+from recourse_engine.report.findings import row_label, who
 from recourse_engine.report.yardstick import as_much_as, changes_in_words
 
 MOST_CAVEATS, MOST_CHART_ROWS = 4, 7
@@ -42,7 +43,7 @@ def first_page(disclosed: Disclosed, stated: Sequence[Stated], context: Context)
     summary, cover = disclosed.summary, context.cover._asdict()
     facts = [(label, words.short(cover[key] or "not stated")) for key, label in FACTS.items()]
     yield Pairs(facts, "facts")
-    yield Pairs(list(_figures(summary, context)), "figures")
+    yield Pairs(list(_figures(disclosed, context)), "figures")
     yield _flow(summary, context)
     yield Heading("Conclusions")
     yield _conclusions(disclosed, stated, context)
@@ -52,7 +53,7 @@ def first_page(disclosed: Disclosed, stated: Sequence[Stated], context: Context)
         yield from (Heading("What people would have to do", 4), Paragraph(" ".join(asked)))
     yield Heading("How far to trust this", 4)
     doubts = list(caveats(summary, stated, context))
-    rest = len(doubts[MOST_CAVEATS:]) + len(summary.warnings)
+    rest = len(doubts[MOST_CAVEATS:]) + sum(not is_grave(text) for text in summary.warnings)
     yield Bullets([*doubts[:MOST_CAVEATS], _basis(summary, rest)])
     yield SignOff()
 
@@ -80,25 +81,16 @@ def _basis(summary: Summary, more_warnings: int) -> str:
     )
 
 
-def adverse_impact(summary: Summary) -> tuple[Line, list[float]] | None:
-    """The lowest ratio of a lower approval rate to a higher, with its gap and its interval."""
-    singles, found = set(summary.single_groups), []
-    for gap in summary.tables["gaps"].filter(metric="approval_rate").iter_rows(named=True):
-        ratios = [gap["ratio"], gap["ratio_low"], gap["ratio_high"]]
-        if group_of(gap) in singles and gap["verdict"] != "too_few" and None not in ratios:
-            flipped = [1 / x if x else float("inf") for x in (ratios[0], ratios[2], ratios[1])]
-            found.append((gap, ratios if ratios[0] <= 1 else flipped))
-    return min(found, key=lambda pair: pair[1][0], default=None)
-
-
-def adverse_impact_words(summary: Summary, context: Context) -> tuple[str, str] | None:
-    if (lowest := adverse_impact(summary)) is None:
+def _adverse_impact(disclosed: Disclosed, context: Context) -> tuple[str, str] | None:
+    """The figure, and whom it compares."""
+    whole, fewest = disclosed.whole, max(context.statistics.min_group_size, disclosed.hide_below)
+    if (lowest := adverse_impact(whole, fewest)) is None:
         return None
-    gap, (ratio, low, high) = lowest
-    lower, higher = (
-        who(summary, g, context.names) for g in pair_of(gap)[:: 1 if gap["ratio"] <= 1 else -1]
-    )
-    return f"{ratio:.2f}", f"(95% interval {low:.2f} to {high:.2f}): {lower} against {higher}"
+    pair = " against ".join(who(whole, group, context.names) for group in lowest[3:])
+    if all((group, "approval_rate") in disclosed.summary.figures for group in lowest[3:]):
+        return f"{lowest.ratio:.2f}", f"{pair} (95% interval {lowest.low:.2f} to {lowest.high:.2f})"
+    coarse = next(limit for limit in (0.5, 0.8, 1) if lowest.ratio <= limit)
+    return f"≤ {coarse:g}", f"{pair} (rounded up, to hide a small count)"
 
 
 def _share(summary: Summary, metric: str) -> float | None:
@@ -107,7 +99,8 @@ def _share(summary: Summary, metric: str) -> float | None:
     return None if value is None else 1 - value
 
 
-def _figures(summary: Summary, context: Context) -> Iterator[tuple[str, str]]:
+def _figures(disclosed: Disclosed, context: Context) -> Iterator[tuple[str, str]]:
+    summary = disclosed.summary
     refused = _share(summary, "approval_rate")
     yield (
         ("are refused", words.percent(refused))
@@ -122,9 +115,9 @@ def _figures(summary: Summary, context: Context) -> Iterator[tuple[str, str]]:
     cost = summary.figures.get((OVERALL, "median_cost"), {}).get("value")
     worth = as_much_as(cost or 0.0, summary, context)
     yield "is the median cost of a way back" + (f": {worth}" if worth else ""), words.number(cost)
-    if lowest := adverse_impact_words(summary, context):
+    if lowest := _adverse_impact(disclosed, context):
         yield (
-            f"is the lowest ratio of approval rates, or adverse-impact ratio {lowest[1]}",
+            f"is the adverse-impact ratio, the lowest between two approval rates: {lowest[1]}",
             lowest[0],
         )
     else:
@@ -184,8 +177,9 @@ def _conclusions(disclosed: Disclosed, stated: Sequence[Stated], context: Contex
     )
 
 
-def overview(summary: Summary, context: Context) -> Iterator[str]:
+def overview(disclosed: Disclosed, context: Context) -> Iterator[str]:
     """The same figures as sentences, for the terminal and for Prefect."""
+    summary = disclosed.summary
     counts, margin = summary.counts, context.policy.margin
     refused = counts["refused"]
     judged = words.counted(counts["approved"] + refused, "person", "people")
@@ -221,5 +215,5 @@ def overview(summary: Summary, context: Context) -> Iterator[str]:
             f"The median cost of the cheapest plan is {words.number(cost['value'])} "
             f"(95% interval {interval}){f', {worth}' if worth else ''}."
         )
-    if lowest := adverse_impact_words(summary, context):
-        yield f"The lowest adverse-impact ratio is {lowest[0]} {lowest[1]}."
+    if lowest := _adverse_impact(disclosed, context):
+        yield f"The lowest adverse-impact ratio is {lowest[0]}: {lowest[1]}."

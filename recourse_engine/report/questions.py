@@ -30,7 +30,7 @@ def _subgroups(summary: Summary, context: Context) -> Iterator[Block]:
     for line in summary.tables["subgroups"].filter("flagged").to_dicts():
         values = line["value"], line["reference_value"]
         if line["metric"] == "recourse_rate":
-            what, figures = "No way back", [words.percent(1 - value) for value in values]
+            what, figures = "No way back", [f"about {1 - value:.0%}" for value in values]
         else:
             what, figures = "Mean cost", list(map(words.number, values))
         text = " and ".join(_condition(summary, part, context) for part in line["conditions"])
@@ -45,7 +45,7 @@ def _subgroups(summary: Summary, context: Context) -> Iterator[Block]:
     yield Paragraph(
         f"These subgroups {how}. Their figures come from the other half, and are beyond chance."
     )
-    yield Table("", ["Subgroup", "Measure", "Theirs", "All others", "People"], rows, 2)
+    yield Table("", ["Subgroup", "Measure", "Theirs", "All others", "People, about"], rows, 2)
 
 
 def _condition(summary: Summary, part: Line, context: Context) -> str:

@@ -53,12 +53,12 @@ def _why(summary: Summary, stated: Stated, metric: str, context: Context) -> Ite
     if not shown:
         return
     terms = {name: names.term(features) for name, features in context.attribution.parts.items()}
-    total = words.signed(sum(line["difference"] for line in lines))
+    total = sum(line["difference"] for line in lines)
     yield bar_chart(
         title,
-        f"The gap in {subject} is {total} against the group, and these are its largest "
-        f"parts. A bar to "
-        "the right works against the group. This shows how the model treats people, not "
+        f"The gap in {subject} is {words.number(abs(total))} "
+        f"{'against' if total > 0 else 'in favour of'} the group, and these are its largest parts. "
+        "A bar to the right works against the group. This shows how the model treats people, not "
         "why they differ.",
         [(terms.get(line["part"]) or names.feature(line["part"]), line) for line in shown],
         [("Cost" if split == "cost" else "Score points", "difference", False)],

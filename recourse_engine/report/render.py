@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 from recourse_engine.report import words
 from recourse_engine.report.asked import asked_section
-from recourse_engine.report.caveats import caveats
+from recourse_engine.report.caveats import caveats, is_grave
 from recourse_engine.report.checks import checks_section, doubts
 from recourse_engine.report.conclusions import MOST_CONCLUSIONS, Stated, stated_conclusions
 from recourse_engine.report.context import Context
@@ -63,9 +63,10 @@ def _blocks(disclosed: Disclosed, context: Context) -> Iterator[Block]:
 def _appendix(disclosed: Disclosed, stated: Sequence[Stated], context: Context) -> Iterator[Block]:
     summary = disclosed.summary
     yield Heading("Appendix", starts_page=True)
-    warnings = [*list(caveats(summary, stated, context))[MOST_CAVEATS:], *summary.warnings]
+    warnings = [*list(caveats(summary, stated, context))[MOST_CAVEATS:]]
+    warnings += [text for text in summary.warnings if not is_grave(text)]
     warnings += doubts(summary, context)
-    rest = list(dict.fromkeys(each.sentence for each in stated[MOST_CONCLUSIONS:]))
+    rest = [each.sentence for each in stated[MOST_CONCLUSIONS:]]
     for title, lines in (("Warnings", warnings), ("Smaller conclusions", rest)):
         if lines:
             yield from (Heading(title, 3), Bullets(list(map(words.capital, lines))))

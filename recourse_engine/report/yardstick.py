@@ -16,7 +16,8 @@ def as_much_as(cost: float, summary: Summary, context: Context) -> str | None:
     if not 0 < cost < math.inf or policy.measure == "changes":
         return None
     if policy.measure == "percentile":
-        return f"as much as moving past {100 * cost:.2g} in 100 people in one feature"
+        passed = f"as much as moving past {100 * cost:.2g} in 100 people in one feature"
+        return passed if cost < 0.99 else None
     rules = {
         r.feature: r for r in policy.rules if r.kind == "number" and r.rate and not r.grid.log10
     }

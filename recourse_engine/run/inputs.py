@@ -171,6 +171,8 @@ class Checked:
         if not problems:
             with problems.collect():
                 Formulas(self.links, model.features, with_where=True)
+            if problems:  # a faulty formula can't tell what its columns hold
+                self.layout = {}
             problems.extend(
                 policies.all_rule_problems(self.audit, self.as_known(model), self.decision)
             )
@@ -208,7 +210,7 @@ class Checked:
         if self.audit.scores:
             dataset.has_column(self.data, self.audit.scores, "named by scores", self.problems)
         for fact in facts.facts_of(self.audit.population):
-            self.warnings += fact.check(self.data, self.problems)
+            fact.check(self.data, self.problems)
         if not self.problems and self.decision:
             included = None if self.links.where is None else self._included(model, found)
             found.require_mostly_valid(self.audit.population.max_invalid, included)

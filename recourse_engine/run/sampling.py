@@ -2,6 +2,9 @@
 
 import numpy as np
 
+from recourse_engine.analysis.outcomes import counted_as
+from recourse_engine.store.stored_run import StoredRun, status_codes
+
 
 def lottery(rows: np.ndarray, seed: int) -> np.ndarray:
     """A number in [0, 1) for each row: the SplitMix64 generator at that row's place."""
@@ -16,3 +19,10 @@ def lottery(rows: np.ndarray, seed: int) -> np.ndarray:
 def in_sample(rows: np.ndarray, population: int, wanted: int, seed: int) -> np.ndarray:
     """Picks about `wanted` of `population` rows, or all of them if there are no more."""
     return lottery(rows, seed) < wanted / max(population, 1)
+
+
+def sampled_rows(run: StoredRun, among: str, wanted: int) -> np.ndarray:
+    """About so many of the rows that have a status of this kind."""
+    status = np.concatenate([status_codes(part) for part in run.parts("outcomes", ["status"])])
+    rows = np.flatnonzero(counted_as(among, status))
+    return rows[in_sample(rows, len(rows), wanted, run.manifest.settings.seed)]

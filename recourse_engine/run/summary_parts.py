@@ -20,7 +20,7 @@ from recourse_engine.analysis.pooling import Pools, pooled
 from recourse_engine.analysis.shapes import shape_lines
 from recourse_engine.analysis.what_if import Scenario, WhatIf
 from recourse_engine.population.values import TOO_LARGE
-from recourse_engine.run.sampling import in_sample, lottery
+from recourse_engine.run.sampling import in_sample, lottery, sampled_rows
 from recourse_engine.store import analysed_rows
 from recourse_engine.store.stored_run import StoredRun, status_codes
 
@@ -117,7 +117,7 @@ class Parts:
     def what_if(self, _: int) -> WhatIf:
         manifest, settings = self.run.manifest, self.run.manifest.settings
         is_asked = settings.what_if.dependence or manifest.scenarios
-        rows = self._sampled(settings.what_if.sample if is_asked else 0)
+        rows = sampled_rows(self.run, "refused", settings.what_if.sample if is_asked else 0)
         base, attributes = self._of(self.run.lines("outcomes", rows))
         table = pl.concat(self.run.parts("what_if"))
 
@@ -141,7 +141,11 @@ class Parts:
 
     def searched(self, _: int) -> Searched:
         """What is looked for in a sample of the refused."""
-        run, policy, rows = self.run, self.run.manifest.policy, self._sampled(SAMPLED_REFUSED)
+        run, policy, rows = (
+            self.run,
+            self.run.manifest.policy,
+            sampled_rows(self.run, "refused", SAMPLED_REFUSED),
+        )
         outcomes, attributes = self._of(run.lines("outcomes", rows))
         is_sampled = pl.col("row").is_in(pl.Series(rows).implode())
         changes = pl.concat(part.filter(is_sampled) for part in run.parts("changes"))
@@ -188,11 +192,6 @@ class Parts:
         if policy.overshoot:
             wins[wins] = self.run.solver(policy).holds(old[wins], new[wins])[0]
         return wins
-
-    def _sampled(self, wanted: int) -> np.ndarray:
-        status = np.concatenate([status_codes(p) for p in self.run.parts("outcomes", ["status"])])
-        refused = np.flatnonzero(counted_as("refused", status))
-        return refused[in_sample(refused, len(refused), wanted, self.run.manifest.settings.seed)]
 
     def _of(self, frame: pl.DataFrame) -> tuple[Outcomes, list[Attribute]]:
         specs = self.run.manifest.attributes

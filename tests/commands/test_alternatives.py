@@ -85,3 +85,17 @@ def test_a_users_trees_are_tried_at_the_same_approval_rate(audited, cli, tmp_pat
 def test_it_needs_an_outcome_and_an_empty_folder(finished, cli):
     status, said = cli("alternatives", finished.folder, "--out", finished.folder)
     assert status == 2 and "population.outcome" in said and "not empty" in said
+
+
+def test_taking_all_recourse_away_is_no_gain_and_a_stray_group_no_obstacle(audited, cli, tmp_path):
+    data = pl.read_parquet(audited[0]["data"])
+    data = data.with_columns(data["sex"].scatter([0, 1], "x"))
+    settings = audited[0] | {"features": {"income": {"change": "increase"}}}
+    run = run_audit(settings, data=data, out=tmp_path / "run", workers=1)
+    assert (
+        cli("alternatives", run.folder, "--out", tmp_path / "out", "--edits", 6, "--workers", 1)[0]
+        == 0
+    )
+    table = pl.read_parquet(tmp_path / "out" / "candidates.parquet")
+    last = table.row(-1, named=True)
+    assert (last["name"], last["recourse_rate"], last["unbeaten"]) == ("Without income", 0, False)

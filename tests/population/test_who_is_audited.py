@@ -50,6 +50,7 @@ def test_a_null_excludes_a_row_and_an_unreadable_value_does_not(lender):
         ({"population": {"recorded": {"column": "late"}}}, "recorded.approved is missing"),
         ({"population": {"recorded": {"column": "late", "approved": []}}}, "recorded.approved"),
         ({"population": {"outcome": {"column": "lat", "good": [0]}}}, "no column 'lat'"),
+        ({"population": {"recorded": {"column": "late", "approved": ["yes"]}}}, "in no row"),
         ({"groups": {"columns": ["sex"], "controls": ["sex"]}}, "is a group"),
         (
             {"groups": {"columns": ["home"], "merge": {"home": {"a": ["own"], "b": ["OWN"]}}}},

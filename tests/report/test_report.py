@@ -1,6 +1,7 @@
 """The page in a real browser, the PDF and the workbook."""
 
 import os
+import re
 import shutil
 import zipfile
 from dataclasses import replace
@@ -294,3 +295,53 @@ def test_no_figure_gives_back_the_move_of_one_person(lender, men):
 
 def test_the_report_says_when_costs_depend_on_who_was_audited(run):
     assert "depend on who else was audited" in run.report.read_text()
+
+
+def with_approvals(lender, counts):
+    """Each region has 300 people, of whom so many are approved."""
+    lender.save(data := applicants(4000))
+    approved = lender.solve().outcomes["status"] == "approved"
+    parts = [
+        part.with_columns(region=pl.lit(region))
+        for at, (region, count) in enumerate(counts.items())
+        for part in (
+            data.filter(approved)[300 * at :][:count],
+            data.filter(~approved)[300 * at :][: 300 - count],
+        )
+    ]
+    lender.save(pl.concat(parts))
+    groups = {"columns": ["region"], "reference": {"region": "b"}}
+    return reported(lender, groups=groups, what_if={"dependence": False})[0].report.read_text()
+
+
+@pytest.mark.parametrize(("fewest", "figure"), [(126, "0.70"), (3, "≤ 0.5")])
+def test_the_adverse_impact_ratio_is_the_lowest_of_any_pair_even_if_hidden(lender, fewest, figure):
+    assert f"<dd>{figure}</dd>" in with_approvals(lender, {"a": fewest, "b": 150, "c": 180})
+
+
+def test_no_conclusion_or_subgroup_gives_back_a_hidden_count(lender):
+    lender.save(data := applicants(3000))
+    is_stuck_man = (lender.solve().outcomes["status"] == "infeasible") & (data["sex"] == "male")
+    lender.save(data.filter(~is_stuck_man | (is_stuck_man.cum_sum() <= 3)))
+    run, shown = reported(lender, groups={"columns": ["sex"]})
+    plans = run.table("groups").filter(group="male", metric="plan_found")["value"].item()
+    assert not re.search(rf"\b{plans:.0f} people with a plan", run.report.read_text())
+    assert "recourse rate is lower" in run.summary["conclusions"][0]["sentence"]
+    rates = shown.tables["subgroups"].filter(metric="recourse_rate")
+    assert len(rates) and ((1 - rates["reference_value"]) * rates["reference_people"]).min() > 3
+    checks = shown.tables["checks"].filter(attribute="sex")
+    assert len(checks) and not checks["failed"].is_between(1, 4).any()
+
+
+def test_a_gap_that_reverses_like_for_like_is_said_to(lender):
+    data = applicants(6000).with_columns(late=0, debt=0.9, home=pl.lit("other"), branch=pl.lit("1"))
+    is_man, rng = (data["sex"] == "male").to_numpy(), np.random.default_rng(0)
+    is_poor = rng.random(6000) < np.where(is_man, 0.1, 0.9)
+    income = np.where(is_poor, 2200, 3400) - 350 * is_man + rng.integers(0, 200, 6000)
+    product = np.where(is_poor, "card", "loan").astype(object)
+    product[np.flatnonzero(~is_man)[:9]] = "lone"
+    lender.save(data.with_columns(income=income, product=pl.Series(product, dtype=pl.String)))
+    groups, features = {"columns": ["sex"], "controls": ["product"]}, {"income": FEATURES["income"]}
+    run, _ = reported(lender, groups=groups, features=features, report={"hide_below": 0})
+    page = run.report.read_text()
+    assert "is reversed when like is compared with like" in page and "9 of the group" in page

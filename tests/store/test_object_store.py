@@ -5,6 +5,7 @@ import io
 import os
 import signal
 import subprocess
+import sys
 import time
 
 import polars as pl
@@ -128,7 +129,11 @@ def test_a_store_that_stalls_and_then_vanishes_leaves_a_run_that_resumes(bucket,
     assert run.returncode == 1 and "the object store kept failing" in said and "To resume" in said
     assert "Traceback" not in said
     with minio(tmp_path, port):
-        again = command(*arguments, env=env)
+        # The dead run's lease would otherwise take 15 s to be seen as ended.
+        script = "from recourse_engine.store import lock; lock.SECONDS_OF_SILENCE = 0.5\n"
+        script += "from recourse_flows.cli import main; main()"
+        resume = [sys.executable, "-c", script, *arguments]
+        again = subprocess.run(resume, env=env, capture_output=True, text=True)
         command("export", "s3://audits/run", tmp_path / "out.parquet", env=env)
     assert again.returncode == 0 and "Resuming" in again.stderr
     expected = open_run(local.folder / "run").table("outcomes")["cost"].drop_nulls()

@@ -1,0 +1,30 @@
+"""The lowest ratio between two groups' approval rates."""
+
+from typing import NamedTuple
+
+from recourse_engine.analysis.contrasts import ratio_of
+from recourse_engine.analysis.groups import Group
+from recourse_engine.analysis.summary import Summary
+
+
+class AdverseImpact(NamedTuple):
+    ratio: float
+    low: float
+    high: float
+    lower: Group
+    higher: Group
+
+
+def adverse_impact(summary: Summary, fewest: int) -> AdverseImpact | None:
+    """In each attribute, the lowest rate against the highest, whichever is the reference."""
+    found = []
+    for split in summary.single_attributes:
+        groups = (Group(split["attribute"], label) for label in split["groups"])
+        lines = {group: summary.figures.get((group, "approval_rate")) for group in groups}
+        rates = {g: x for g, x in lines.items() if x and x["people"] >= fewest}
+        ranked = sorted(rates, key=lambda group: rates[group]["value"])
+        if ranked[1:] and rates[ranked[-1]]["value"]:
+            a, b = rates[ranked[0]], rates[ranked[-1]]
+            ratios = ratio_of(a["value"], (a["low"], a["high"]), b["value"], (b["low"], b["high"]))
+            found.append(AdverseImpact(*ratios, ranked[0], ranked[-1]))
+    return min(found, default=None)
