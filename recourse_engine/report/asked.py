@@ -9,7 +9,6 @@ from recourse_engine.report import charts, words
 from recourse_engine.report.conclusions import Stated
 from recourse_engine.report.context import Context
 from recourse_engine.report.document import Block, Chart, Heading, Paragraph, Table
-from recourse_engine.report.findings import row_label
 from recourse_engine.report.yardstick import changes_in_words
 
 MOST_KINDS, MOST_MARKED_GROUPS = 5, 4
@@ -76,7 +75,7 @@ def _shapes(summary: Summary, stated: Sequence[Stated], context: Context) -> Ite
         curve, unit = table.drop_nulls("effect"), names.of(feature).unit
         amounts = {group_of(line): line["amount"] for line in table.to_dicts()}
         groups = [
-            (row_label(summary, g, names), amounts[g])
+            (names.groups.get(g) or g.label, amounts[g])
             for g in marked[:MOST_MARKED_GROUPS]
             if g in amounts
         ]

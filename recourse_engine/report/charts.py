@@ -192,7 +192,7 @@ def shapes(panels: Sequence[Shape]) -> str:
                 axes.text(
                     amount,
                     height,
-                    f" {_short(label, 24)} ",
+                    f" {_short(label, 20)} ",
                     transform=place,
                     size=7,
                     ha=side,

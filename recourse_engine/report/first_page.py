@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from recourse_engine.analysis.adverse_impact import adverse_impact
-from recourse_engine.analysis.groups import OVERALL
-from recourse_engine.analysis.summary import Summary, group_of
+from recourse_engine.analysis.groups import OVERALL, keyed
+from recourse_engine.analysis.summary import Summary, first_with, group_of
 from recourse_engine.report import words
 from recourse_engine.report.caveats import caveats, is_grave
 from recourse_engine.report.conclusions import (
@@ -61,7 +61,7 @@ def first_page(disclosed: Disclosed, stated: Sequence[Stated], context: Context)
 def _asked(summary: Summary, stated: Sequence[Stated], context: Context) -> Iterator[str]:
     if kind := summary.line("plan_kinds"):
         yield (
-            f"The commonest plan ({words.percent(kind['value'])} of all), at its usual size: "
+            f"The commonest plan ({words.percent(kind['value'])} of plans), at its usual size: "
             f"{changes_in_words(kind['changes'], context.names)}."
         )
     for group in [each.group for each in stated if each.direction != "better"][:2]:
@@ -76,7 +76,8 @@ def _basis(summary: Summary, more_warnings: int) -> str:
         more_warnings
     )
     return (
-        f"The answer is proven for every refused person{f' but {unproven:,}' * bool(unproven)}, "
+        f"The cheapest way back, or the lack of one, is proven for every refused "
+        f"person{f' but {unproven:,}' * bool(unproven)}, "
         f"under the auditor's rules of what people can change. It is no legal verdict.{more}"
     )
 
@@ -87,6 +88,8 @@ def _adverse_impact(disclosed: Disclosed, context: Context) -> tuple[str, str] |
     if (lowest := adverse_impact(whole, fewest)) is None:
         return None
     pair = " against ".join(who(whole, group, context.names) for group in lowest[3:])
+    if not any(first_with(whole.findings, **keyed(g, metric="approval_rate")) for g in lowest[3:]):
+        pair += ", which is no finding"
     if all((group, "approval_rate") in disclosed.summary.figures for group in lowest[3:]):
         return f"{lowest.ratio:.2f}", f"{pair} (95% interval {lowest.low:.2f} to {lowest.high:.2f})"
     coarse = next(limit for limit in (0.5, 0.8, 1) if lowest.ratio <= limit)

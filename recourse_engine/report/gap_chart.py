@@ -39,7 +39,7 @@ def gap_chart(
         matters = settings.min_rate_gap if is_rate else settings.min_cost_ratio
         if points:
             panels.append(
-                charts.GapPanel(name + ", points" * is_rate, points, matters, not is_rate)
+                charts.GapPanel(name + ", gap in points" * is_rate, points, matters, not is_rate)
             )
     return Chart(title, READING, charts.gaps(panels)) if panels else None
 

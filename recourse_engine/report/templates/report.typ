@@ -99,7 +99,7 @@
   } else if it.kind == "beside" {
     let lines = if it.is_numbered { enum(spacing: 1em, ..it.lines) } else { list(..it.lines) }
     if it.chart == none { lines } else {
-      block(breakable: false, grid(columns: (1fr, 76mm), column-gutter: 7mm, lines, chart(it.chart, 100%)))
+      block(breakable: false, grid(columns: (1fr, 70mm), column-gutter: 5mm, lines, chart(it.chart, 100%)))
     }
   } else if it.kind == "sign-off" {
     sign-off
