@@ -2,7 +2,7 @@
 
     python treecf_peer.py TASK.json
 
-It prints each person's seconds, cost and whether treecf calls that proven, as JSON.
+It prints each person's seconds, plan and whether treecf calls that proven, as JSON.
 """
 
 import json
@@ -34,8 +34,8 @@ def solve(task: dict, values: list[float]) -> dict:
     )
     target, start = Target.probability(op=">=", value=task["threshold"]), time.process_time()
     found = explainer.explain(np.array(values), target, "exact", task["seconds"], seed=0)
-    cost = getattr(found, "distance", None)
-    return {"seconds": time.process_time() - start, "cost": cost, "proof": found.proof}
+    seconds, plan = time.process_time() - start, np.array(getattr(found, "x_cf", values)).tolist()
+    return {"seconds": seconds, "plan": plan, "proof": found.proof}
 
 
 if __name__ == "__main__":

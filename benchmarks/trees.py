@@ -15,10 +15,23 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from recourse_engine.policy.policy import change_costs
 from speed import HERE, line, peer_python, report_milp, sample, time_search
 from workload import UNLINKED, Timed, Workload
 
 TREECF_SECONDS = 20
+
+
+def costs_of(workload: Workload, rows: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """Infinite for a plan that breaks a rule, or that the model refuses."""
+    run, old = workload.run, workload.people[rows]
+    costs = np.where(run.judge.wins(old, new, 0.0), 0.0, np.inf)
+    for rule in run.manifest.policy.rules:
+        was, now = (people[:, run.model.index[rule.feature]] for people in (old, new))
+        costs += np.where(
+            was == now, 0, change_costs(rule, run.model.feature(rule.feature), was, now)
+        )
+    return costs
 
 
 def report_treecf(workload: Workload, search: Timed, rows: np.ndarray) -> None:
@@ -39,9 +52,11 @@ def report_treecf(workload: Workload, search: Timed, rows: np.ndarray) -> None:
         (path := Path(folder, "task.json")).write_text(json.dumps(task), encoding="utf-8")
         command = [peer_python("treecf", ["treecf==0.3.2"]), HERE / "treecf_peer.py", path]
         answers = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
-    ratios = np.array([answer["cost"] or np.inf for answer in answers]) / search.solution.cost[rows]
+    costs = costs_of(workload, rows, np.array([answer["plan"] for answer in answers]))
+    ratios = costs[np.isfinite(costs)] / search.solution.cost[rows][np.isfinite(costs)]
     note = (
         f"{sum(answer['proof'] == 'optimal' for answer in answers)} of {len(rows)} proven; "
+        f"{len(ratios)} within the rules, of which "
         f"{np.sum(ratios > 1 + 1e-6)} dearer, and {np.sum(ratios < 1 - 1e-6)} cheaper"
     )
     print(line("treecf", np.mean([answer["seconds"] for answer in answers]), search, note))

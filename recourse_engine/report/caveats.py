@@ -67,7 +67,7 @@ def is_grave(warning: str) -> bool:
 def caveats(summary: Summary, stated: Sequence[Stated], context: Context) -> Iterator[str]:
     """The gravest come first."""
     yield from (warning for warning in summary.warnings if is_grave(warning))
-    yield from _undone(summary, stated[:MOST_CONCLUSIONS])
+    yield from _undone(summary, stated[:MOST_CONCLUSIONS], context)
     counts = summary.counts
     for name, among, what in LEFT_OUT:
         if counts.get(name):
@@ -91,21 +91,23 @@ def caveats(summary: Summary, stated: Sequence[Stated], context: Context) -> Ite
         yield "Some groups are estimated, not recorded, which tends to shrink their gaps."
 
 
-def _undone(summary: Summary, stated: Sequence[Stated]) -> Iterator[str]:
+def _undone(summary: Summary, stated: Sequence[Stated], context: Context) -> Iterator[str]:
     for number, each in enumerate(stated, start=1):
         for gap in each.leading:
-            if doubts := list(_doubts(summary, gap)):
+            if doubts := list(_doubts(summary, gap, bool(context.controls))):
                 metric = summary.metrics[gap["metric"]]["words"]
                 yield f"In conclusion {number}, the gap in {metric} {words.joined(doubts)}."
 
 
-def _doubts(summary: Summary, gap: Line) -> Iterator[str]:
+def _doubts(summary: Summary, gap: Line, has_controls: bool) -> Iterator[str]:
     verdicts = summary.scenario_verdicts.get((*group_of(gap), gap["metric"]), {})
     for verdict in ("reversed", "gone", "unclear"):
         if names := [f"“{name}”" for name, found in verdicts.items() if found == verdict]:
             yield f"{UNDER_SCENARIO[verdict]} under other rules ({words.joined(names)})"
     adjusted = summary.line("adjusted", group_of(gap), metric=gap["metric"])
-    if adjusted and not adjusted["flagged"]:
+    if adjusted is None and has_controls and group_of(gap) in summary.single_groups:
+        yield "can't be compared like for like, as nobody has a counterpart"
+    elif adjusted and not adjusted["flagged"]:
         yield "is no finding when like is compared with like"
     elif adjusted and adjusted["difference"] * gap["difference"] < 0:
         yield "is reversed when like is compared with like"

@@ -90,7 +90,7 @@ def clause(summary: Summary, gap: Line, context: Context) -> str:
     if "cost" in metric and 0 < (gap["ratio"] or 0) < math.inf:
         size = f"{abs(100 * (gap['ratio'] - 1)):,.0f}% {'higher' if gap['ratio'] > 1 else 'lower'}"
         worth = as_much_as(abs(gap["difference"]), summary, context)
-        return f"their {name} is {size}{basis}" + (f" (a difference of {worth})" if worth else "")
+        return f"their {name} is {size}{basis}" + (f" (the difference is {worth})" if worth else "")
     return f"the {name} is {' against '.join(map(formatter(summary, metric), values))}{basis}"
 
 

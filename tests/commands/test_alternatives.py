@@ -93,9 +93,9 @@ def test_taking_all_recourse_away_is_no_gain_and_a_stray_group_no_obstacle(audit
     settings = audited[0] | {"features": {"income": {"change": "increase"}}}
     run = run_audit(settings, data=data, out=tmp_path / "run", workers=1)
     assert (
-        cli("alternatives", run.folder, "--out", tmp_path / "out", "--edits", 6, "--workers", 1)[0]
+        cli("alternatives", run.folder, "--out", tmp_path / "out", "--edits", 10, "--workers", 1)[0]
         == 0
     )
     table = pl.read_parquet(tmp_path / "out" / "candidates.parquet")
-    last = table.row(-1, named=True)
-    assert (last["name"], last["recourse_rate"], last["unbeaten"]) == ("Without income", 0, False)
+    emptied = table.filter(name="Without income").row(0, named=True)
+    assert emptied["recourse_rate"] == 0 and emptied["candidate"] > 1 and not emptied["unbeaten"]

@@ -329,19 +329,27 @@ def test_no_conclusion_or_subgroup_gives_back_a_hidden_count(lender):
     assert "recourse rate is lower" in run.summary["conclusions"][0]["sentence"]
     rates = shown.tables["subgroups"].filter(metric="recourse_rate")
     assert len(rates) and ((1 - rates["reference_value"]) * rates["reference_people"]).min() > 3
-    checks = shown.tables["checks"].filter(attribute="sex")
-    assert len(checks) and not checks["failed"].is_between(1, 4).any()
+
+
+def test_no_group_shows_that_a_few_of_its_people_fail_a_check(lender):
+    lender.save(applicants(400))
+    whole, shown = whole_and_shown(lender, groups={"columns": ["sex"]})
+    before, after = (s.tables["checks"].filter(attribute="sex")["failed"] for s in (whole, shown))
+    assert before.is_between(1, 4).any() and len(after) and not after.is_between(1, 4).any()
 
 
 def test_a_gap_that_reverses_like_for_like_is_said_to(lender):
     data = applicants(6000).with_columns(late=0, debt=0.9, home=pl.lit("other"), branch=pl.lit("1"))
-    is_man, rng = (data["sex"] == "male").to_numpy(), np.random.default_rng(0)
+    is_man, rng = (data["sex"] == "male").to_numpy(), np.random.default_rng(1)
     is_poor = rng.random(6000) < np.where(is_man, 0.1, 0.9)
     income = np.where(is_poor, 2200, 3400) - 350 * is_man + rng.integers(0, 200, 6000)
     product = np.where(is_poor, "card", "loan").astype(object)
-    product[np.flatnonzero(~is_man)[:9]] = "lone"
+    product[np.flatnonzero(~is_man & is_poor)[:9]] = "lone"
     lender.save(data.with_columns(income=income, product=pl.Series(product, dtype=pl.String)))
     groups, features = {"columns": ["sex"], "controls": ["product"]}, {"income": FEATURES["income"]}
     run, _ = reported(lender, groups=groups, features=features, report={"hide_below": 0})
     page = run.report.read_text()
     assert "is reversed when like is compared with like" in page and "9 of the group" in page
+    lender.save(data.with_columns(income=income, product=pl.col("sex")))
+    apart = run_audit(lender.audit(groups=groups, features=features), out=lender.folder / "apart")
+    assert "as nobody has a counterpart" in apart.report.read_text()
