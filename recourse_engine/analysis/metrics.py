@@ -60,9 +60,7 @@ def metrics_of(
     budgets = DEFAULT_BUDGETS[measure] if settings.budgets is None else settings.budgets
     metrics = [
         *([APPROVAL] if any_approved else []),
-        Metric(
-            "recourse_rate", "recourse rate", "rate", "refused", any_cost, False, "complement_ratio"
-        ),
+        Metric("recourse_rate", "recourse rate", "rate", "refused", any_cost),
         Metric("mean_cost", "mean cost", "cost", "plan_found", lambda s: s.plan_costs.mean()),
         _cost_quantile("median_cost", "median cost", 0.5),
         *(_cost_quantile(f"cost_p{p}", f"{p}th percentile of cost", p / 100) for p in (25, 75, 90)),

@@ -341,7 +341,7 @@ def test_no_group_shows_that_a_few_of_its_people_fail_a_check(lender):
 def test_a_gap_that_reverses_like_for_like_is_said_to(lender):
     data = applicants(6000).with_columns(late=0, debt=0.9, home=pl.lit("other"), branch=pl.lit("1"))
     is_man, rng = (data["sex"] == "male").to_numpy(), np.random.default_rng(1)
-    is_poor = rng.random(6000) < np.where(is_man, 0.1, 0.9)
+    is_poor = rng.random(6000) < np.where(is_man, 0.25, 0.9)
     income = np.where(is_poor, 2200, 3400) - 350 * is_man + rng.integers(0, 200, 6000)
     product = np.where(is_poor, "card", "loan").astype(object)
     product[np.flatnonzero(~is_man & is_poor)[:9]] = "lone"
