@@ -111,6 +111,8 @@ def test_each_form_of_a_card_gives_its_points_and_approves_at_the_cutoff(card, t
         ("[25, 35)", "[27, 35)", r"'age' is missing between line 3 .* and line 4"),
         ('"[1, 3)"', "02-Jan", r"line 8 \('02-Jan'\) is none"),
         ("rent | other", "rent | own", r"line 11 .* and line 12 .* overlap"),
+        ("Base,,500", "Base,,", "Line 2 .* can't be read"),
+        ("late,Missing", "LATE,Missing", "Line 10 .* spelt 'late' above"),
         ("own,25", "own,", "Line 11 .* can't be read"),
         ('"[18, 25)"', "[18, 25)", "Line 3 .* has more cells than the header"),
         ("[25, 35)", "[35, 25)", "line 4 .* holds no value"),

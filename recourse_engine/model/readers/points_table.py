@@ -79,13 +79,15 @@ def _read_lines(text: str, problems: Problems) -> tuple[dict[str, list[Line]], f
         else "."
     )
     by_feature: dict[str, list[Line]] = {}
-    base, name = 0.0, ""
+    base, name, spellings = 0.0, "", dict[str, str]()
     for at, row in rows:
         label, points = row["bin"].strip(), row["points"].strip()
         name = row["feature"].strip() or name  # merged cells leave it blank
-        if not label and not points:
+        if not label and not points and folded(row["feature"]) not in BASE_WORDS:
             continue
         try:
+            if (first := spellings.setdefault(folded(name), name)) != name:
+                raise ValueError(f"its feature {name!r} is spelt {first!r} above")
             if not math.isfinite(amount := number(points, decimal)):
                 raise ValueError("its points are infinite")
             if {folded(name), folded(label)} & BASE_WORDS and {
