@@ -1,6 +1,6 @@
 """How the search's time grows with trees, depth and levers, and where its proofs stop.
 
-    python benchmarks/tree_growth.py [--people 30] [--node-limit 5000]
+    python benchmarks/tree_growth.py [--people 12] [--node-limit 500]
 
 Each case fits XGBoost to the Taiwan data. To have 40 levers, it adds 28 sums of two amounts, and
 lets them move on their own.
@@ -8,7 +8,7 @@ lets them move on their own.
 
 import argparse
 import resource
-from itertools import combinations
+from itertools import combinations, product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -22,6 +22,7 @@ from workload import Workload
 
 USUAL = {"trees": 200, "depth": 4, "levers": 12}
 VARIED = {"trees": (100, 200, 500, 1000), "depth": (3, 5, 6, 8), "levers": (5, 20, 40)}
+ALL_AT_ONCE = {"trees": 500, "depth": 6, "levers": 20}
 
 
 def applicants() -> tuple[pd.DataFrame, pd.Series]:
@@ -82,15 +83,14 @@ def measure(audit: Path, people: int) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--people", type=int, default=30)
-    parser.add_argument("--node-limit", type=int, default=5_000)
+    parser.add_argument("--people", type=int, default=12)
+    parser.add_argument("--node-limit", type=int, default=500)
     options = parser.parse_args()
     with TemporaryDirectory() as folder:
-        for name, sizes in VARIED.items():
-            for case in (USUAL | {name: size} for size in sizes):
-                for cap in (3, None):
-                    audit = write_case(Path(folder), **case, cap=cap, node_limit=options.node_limit)
-                    print(case, f"cap {cap}:", measure(audit, options.people), flush=True)
+        cases = [USUAL | {name: size} for name, sizes in VARIED.items() for size in sizes]
+        for case, cap in product([*cases, ALL_AT_ONCE], (3, None)):
+            audit = write_case(Path(folder), **case, cap=cap, node_limit=options.node_limit)
+            print(case, f"cap {cap}:", measure(audit, options.people), flush=True)
 
 
 if __name__ == "__main__":
