@@ -53,7 +53,7 @@ class Workload:
     @classmethod
     def load(cls, audit: Path | dict[str, Any], model: Any = None) -> Self:
         with TemporaryDirectory() as scratch:
-            manifest, copies, _ = prepare(Request(audit, model=model), Path(scratch))
+            manifest, copies, *_ = prepare(Request(audit, model=model), Path(scratch))
             for name, content in copies.items():
                 write_whole(Path(scratch), name, content)
             run = StoredRun(Path(scratch), manifest, lambda _: True)

@@ -13,7 +13,9 @@ from recourse_engine.commands.explain import explain
 from recourse_engine.errors import InputError, suggestion
 from recourse_engine.report.context import context_of
 from recourse_engine.report.run_notices import warn_of_notices
-from recourse_engine.run.job import Progress, open_job, run_direct
+from recourse_engine.run.job import run_direct
+from recourse_engine.run.opening import open_job
+from recourse_engine.run.progress import Progress
 from recourse_engine.run.request import make_request
 from recourse_engine.store.folder import SUMMARY_JSON
 from recourse_engine.store.row_tables import ROW_TABLES
@@ -83,6 +85,7 @@ def run_audit(
     model: Any = None,
     workers: int | None = None,
     solver: Literal["search", "milp"] | None = None,
+    reuse: AnyPath | None = None,
 ) -> Run:
     """Does what `recourse-audit run --direct` does.
 
@@ -92,7 +95,7 @@ def run_audit(
     Raises InputError before any solving, and RunError for a run that stopped and can be resumed.
     Each lesser notice is an AuditWarning.
     """
-    with open_job(make_request(audit, data, solver, model, workers, reference), out) as job:
+    with open_job(make_request(audit, data, solver, model, workers, reference), out, reuse) as job:
         run_direct(job, Progress())
     warn_of_notices(job.run)
     return Run(job.run.folder)

@@ -70,6 +70,12 @@ def counted(how_many: int, one: str, many: str = "") -> str:
     return f"{how_many:,} {one if how_many == 1 else many or one + 's'}"
 
 
+def duration(seconds: float) -> str:
+    units = (("day", 86_400), ("hour", 3_600), ("minute", 60))
+    unit, size = next(((unit, size) for unit, size in units if seconds >= 2 * size), ("second", 1))
+    return counted(max(round(seconds / size), 1), unit)
+
+
 def joined(items: Iterable[str], last: str = "and") -> str:
     *first, final = list(items) or [""]
     return f"{', '.join(first)} {last} {final}" if first else final

@@ -11,7 +11,8 @@ import tomlkit
 
 from recourse_engine.places import as_path
 from recourse_engine.run.execute.stages import run_task
-from recourse_engine.run.job import Progress, open_job
+from recourse_engine.run.opening import open_job
+from recourse_engine.run.progress import Progress
 from recourse_engine.run.request import make_request
 from recourse_engine.run.summarise.merging import compute_summary
 from recourse_engine.store.summary_files import summary_frames
@@ -34,7 +35,9 @@ class Solved:
 
     def __init__(self, audit, out, model=None, solver=None):
         with open_job(make_request(audit, None, solver, model, 1), out) as job:
-            job.solve(lambda tasks: (run_task(t) for t in tasks if t.stage == "solve"), Progress())
+            job.solve(
+                lambda tasks: (run_task(t) for t in tasks if t.stage != "what_if"), Progress()
+            )
         self.run = job.run
         self.manifest, notices = job.run.manifest, job.run.manifest.notices
         self.warnings, self.codes = "\n".join(map(str, notices)), {x.code for x in notices}

@@ -26,13 +26,10 @@ def own_record_of_trust(tmp_path_factory, monkeypatch):
 
 
 def pytest_sessionstart(session):
-    """Fills numba's cache before xdist's workers start, or each would compile for itself.
-
-    The searches with and without trees are compiled apart, so they go side by side.
-    """
+    """Fills numba's cache before xdist's workers start, or each would compile for itself."""
     if getattr(session.config.option, "numprocesses", None):
         script = Path(__file__).with_name("compile_search.py")
-        runs = [subprocess.Popen([sys.executable, script, kind]) for kind in ("tables", "trees")]
+        runs = [subprocess.Popen([sys.executable, script, kind]) for kind in ("search", "milp")]
         assert [run.wait() for run in runs] == [0, 0]
 
 

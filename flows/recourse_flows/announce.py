@@ -23,7 +23,7 @@ from recourse_engine.report.wording.findings import (
     finding_sentence,
 )
 from recourse_engine.report.wording.overview import overview
-from recourse_engine.run.job import STEPS, Progress
+from recourse_engine.run.progress import STEPS, Progress, Step
 from recourse_engine.run.summarise.publish import add_output
 from recourse_engine.store.folder import COMPARISON
 from recourse_engine.store.stored_run import StoredRun
@@ -40,11 +40,12 @@ class ProgressArtifact(Progress):
     def note(self, message: str) -> None:
         self._onward.note(message)
 
-    def step(self, stage: str, done: int, total: int) -> None:
-        self._onward.step(stage, done, total)
-        share = (STEPS.index(stage) + done / total) / len(STEPS)
+    def step(self, step: Step) -> None:
+        self._onward.step(step)
+        share = (STEPS.index(step.name) + step.done / step.total) / len(STEPS)
         if share == 1 or time.monotonic() - self._updated > SECONDS_BETWEEN_UPDATES:
-            update_progress_artifact(self._artifact, 100 * share, stage)  # type: ignore[arg-type]
+            text = ", ".join(filter(None, [step.name, step.time_left]))
+            update_progress_artifact(self._artifact, 100 * share, text)  # type: ignore[arg-type]
             self._updated = time.monotonic()
 
 

@@ -38,6 +38,7 @@ def run(
     solver: SolverName | None = None,
     direct: bool = False,
     dask: str | None = None,
+    reuse: Path | None = None,
     fail_on_findings: bool = False,
 ) -> int:
     """Run an audit as a Prefect flow.
@@ -58,10 +59,13 @@ def run(
         Run the same stages without Prefect, which starts sooner.
     dask
         The address of a Dask scheduler to run the partitions on.
+    reuse
+        A run of this audit under a lower search.node_limit. Only its unproven rows are solved.
     fail_on_findings
         Exit with 3 if a gap is flagged.
     """
-    from recourse_engine.run.job import open_job, run_direct
+    from recourse_engine.run.job import run_direct
+    from recourse_engine.run.opening import open_job
     from recourse_engine.run.request import make_request
     from recourse_flows.launch import check_dask, run_with_prefect
     from recourse_flows.progress import progress_of
@@ -69,7 +73,7 @@ def run(
     if direct and dask is not None:
         raise InputError("--dask runs Prefect's tasks, so it doesn't fit --direct.")
     check_dask(dask, workers)
-    with open_job(make_request(audit, data, solver, None, workers), out) as job:
+    with open_job(make_request(audit, data, solver, None, workers), out, reuse) as job:
         for notice in job.run.manifest.notices:
             _tell(f"Warning: {notice.with_code}")
         if job.is_finished:

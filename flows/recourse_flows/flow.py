@@ -16,7 +16,9 @@ from prefect.runtime import flow_run
 from recourse_engine.errors import InputError, RunError, safe_message
 from recourse_engine.places import as_path, kind_of, listing
 from recourse_engine.report.run_notices import all_notices
-from recourse_engine.run.job import Job, Progress, open_job
+from recourse_engine.run.job import Job
+from recourse_engine.run.opening import open_job
+from recourse_engine.run.progress import Progress
 from recourse_engine.run.request import Request, make_request
 from recourse_engine.store.folder import MANIFEST, dated_name, run_before
 from recourse_engine.store.stored_run import StoredRun
@@ -88,7 +90,7 @@ def _audit_the_slot(
     try:
         with open_job(replace(request, day=day), folder) as job:
             if not job.is_finished:
-                job.compile(log)
+                job.get_ready(log)
                 _carry_out(job, dask, log)
     except (InputError, RunError) as error:
         log.note(f"The audit of {day} stopped: {error}")

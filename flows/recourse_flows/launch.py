@@ -6,7 +6,9 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Literal
 
 from recourse_engine.errors import InputError
-from recourse_engine.run.job import Job, open_job
+from recourse_engine.run.job import Job
+from recourse_engine.run.opening import open_job
+from recourse_engine.run.progress import Step
 from recourse_engine.run.request import make_request
 from recourse_flows.progress import progress_of
 from recourse_flows.server import Server
@@ -25,6 +27,7 @@ def run_audit(
     workers: int | None = None,
     solver: Literal["search", "milp"] | None = None,
     dask: str | None = None,
+    reuse: "AnyPath | None" = None,
 ) -> "Run":
     """Does what `recourse-audit run` does.
 
@@ -37,7 +40,7 @@ def run_audit(
     from recourse_engine.report.run_notices import warn_of_notices
 
     check_dask(dask, workers)
-    with open_job(make_request(audit, data, solver, model, workers, reference), out) as job:
+    with open_job(make_request(audit, data, solver, model, workers, reference), out, reuse) as job:
         name = "settings from Python" if isinstance(audit, Mapping) else audit
         run_with_prefect(job, name, dask, shows_bars=False)
     warn_of_notices(job.run)
@@ -57,11 +60,11 @@ def run_with_prefect(job: Job, audit: "AnyPath", dask: str | None, shows_bars: b
     with ExitStack() as stack:
         server = stack.enter_context(closing(Server("embedded")))
         with progress_of(shows_bars) as progress:
-            job.compile(progress)
-            progress.step("Starting Prefect", 0, 1)
+            job.get_ready(progress)
+            progress.step(Step("Starting Prefect", 0, 1))
             from recourse_flows.flow import handed_over, scheduled_audit
 
             stack.enter_context(server.connected())
-            progress.step("Starting Prefect", 1, 1)
+            progress.step(Step("Starting Prefect", 1, 1))
         handover = stack.enter_context(handed_over(job, shows_bars))
         scheduled_audit(str(audit), workers=job.workers, dask=dask, handover=handover)

@@ -19,6 +19,8 @@ R = TypeVar("R", bound=Row)
 Source = TypeVar("Source")
 Tables = dict[type[Row], list[Any]]
 TYPES: dict[type, Any] = {str: pl.String, int: pl.Int64, float: pl.Float64, bool: pl.Boolean}
+UNSTORED = {"stored": False}
+"""The metadata of a field that no table has a column for."""
 
 
 class Column(NamedTuple):
@@ -47,7 +49,8 @@ class Layout(Generic[R]):
     @cached_property
     def _fields(self) -> dict[str, Any]:
         hints, omitted = get_type_hints(self.row), self.omit.split()
-        return {x.name: _plain(hints[x.name]) for x in fields(self.row) if x.name not in omitted}
+        stored = (x for x in fields(self.row) if x.name not in omitted and x.metadata != UNSTORED)
+        return {x.name: _plain(hints[x.name]) for x in stored}
 
     @cached_property
     def columns(self) -> list[Column]:

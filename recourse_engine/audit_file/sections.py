@@ -77,7 +77,7 @@ class ScenarioSettings(Section):
 class WhatIfSettings(Section):
     dependence: bool = True
     scenarios: bool = True
-    sample: AtLeastOne = 10_000
+    sample: AtLeastOne | None = None
     overshoot: Overshoot = 0.25
     other_models: OtherModels = []
 
@@ -93,11 +93,19 @@ class ReportSettings(Section):
     hide_below: Annotated[Whole, Field(ge=0)] = 5
 
 
+QUICK_NODES = 40_000
+
+
 class SearchSettings(Section):
     solver: SolverName = "search"
     node_limit: AtLeastOne = 200_000
     partition_rows: AtLeastOne | None = None
     partition_minutes: AtLeastOne = 240
+
+    @property
+    def quick_limit(self) -> int:
+        """For everyone's first try, the what-if solves and the checks."""
+        return min(self.node_limit, max(QUICK_NODES, self.node_limit // 20))
 
 
 def _known_encoding(name: str) -> str:

@@ -22,14 +22,14 @@ class RoughGap(NamedTuple):
     basis: Basis
     is_above: bool
     is_worse: bool
+    is_provisional: bool
     size: float
     """A difference of rates or a ratio of costs, rounded. NaN if even that would tell too much."""
 
     @classmethod
     def of(cls, gap: Gap, hide_below: int) -> "RoughGap":
-        size = _rough_size(gap, hide_below)
-        return cls(
-            gap.group, gap.reference, gap.metric, gap.basis, gap.is_above, gap.is_worse, size
+        return cls._make(
+            [*(getattr(gap, x) for x in cls._fields[:-1]), _rough_size(gap, hide_below)]
         )
 
 

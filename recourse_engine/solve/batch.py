@@ -23,6 +23,7 @@ ANSWER = record(
     cost="f8",  # of the best plan found; infinite if there is none
     lower_bound="f8",
     nodes="i8",
+    work="i8",  # as the limit counts it
     proven="?",
 )
 

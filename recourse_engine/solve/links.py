@@ -9,6 +9,7 @@ from recourse_engine.model.curve import Curve, curve_of
 from recourse_engine.model.decision import Decision
 from recourse_engine.policy.formulas.program import Op
 from recourse_engine.policy.number_rule import NumberRule
+from recourse_engine.solve.sums import sums_of
 from recourse_engine.solve.tables import record
 from recourse_engine.solve.variables import DRIVER, FOLLOWER, Variables
 
@@ -16,7 +17,7 @@ BLOCKS = 32
 """A driver's steps in one direction are listed as at most this many options."""
 MOST_BOXES = 1024
 
-INSTRUCTION = record(value="f8", a="u4", b="u4", c="u4", op="u1")
+INSTRUCTION = record(value="f8", a="u4", b="u4", c="u4", op="u1", follower="i2")
 RANGE = record(low="f8", high="f8", null="?")
 """The values that a register can have. If it can only be null, `low` is above `high`."""
 SLICE = record(start="u4", stop="u4")
@@ -38,10 +39,25 @@ LINK = record(
     owner="i4",  # the driver to whose options a follower's gains are passed, or -1
     width="f8",  # of a driver's live options, in cost
     rise="f8",  # of the score, towards the window, for each unit of a driver that stretches
+    is_tolled="?",  # a follower that pays for its cell, and has no owner
+    toll="f8",
+    present="f8",
+    spacing="f8",  # of its values, from `origin` on: 0 if it has one, and -1 if they are uneven
+    origin="f8",
+    low="f8",  # these two bound the values of a follower's live cells
+    high="f8",
     best_step="i8",
 )
 """One for each of the `Variables`."""
-CHECK = record(drivers="u8", register="u4", is_constraint="?")
+SUM = record(
+    jump="f8",  # what a plan that touches the formula adds to the follower, beside the sum's change
+    multiple="f8",
+    follower="u4",
+    register="u4",
+    terms=SLICE,  # the follower is the last, with a weight of -1
+)
+SUM_TERM = record(weight="f8", variable="u4")
+CHECK = record(drivers="u8", register="u4", is_constraint="?", reads_sum="?")
 SLOPE = record(weight="f8", centre="f8", drivers="u8", register="u4", owner="i4")
 EBM_LOGIT, FLOAT32_LOGIT, FLOAT64_LOGIT, PROBABILITY, POINTS = range(5)
 MODEL = record(
@@ -74,6 +90,7 @@ HEAD = record(
     threshold="i4",  # its register, or -1 if it is a number
     moving=SLICE,  # in `order`: the instructions that depend on any driver
     # The rest changes during the search.
+    toll_price="f8",  # at which the sums' multiples were sought
     threshold_owner="i4",
     open_drivers="u8",  # those with more than one value left
 )
@@ -98,6 +115,8 @@ class Links(NamedTuple):
     checks: np.ndarray
     models: np.ndarray
     slopes: np.ndarray
+    sums: np.ndarray
+    terms: np.ndarray
     numbers: np.ndarray
     registers: np.ndarray
     blocks: np.ndarray  # a stack, like that of the options
@@ -143,21 +162,43 @@ def make_links(variables: Variables) -> Links:
             formulas.threshold,
             drivers[formulas.threshold],
         )
-    checks = [(drivers[c.register], c.register, c.kind == "constraint") for c in formulas.checks]
     slopes = [
         (slope.weight, slope.centre, drivers[register], register, 0)
         for slope in variables.model.slopes
         for register in [formulas.register_of(variables.model.features[slope.feature].name)]
     ]
-    needs_full_decision = variables.needs_full_decision
+    needs_full_decision, terms, code = (
+        variables.needs_full_decision,
+        _Shelf(),
+        _code(variables, numbers),
+    )
+    for at in range(len(variables.policy.rules), count):
+        code["follower"][links["register"][at]] = at
+    sums = [
+        (0.0, 0.0, at, register, terms.put([*((w, x) for x, w in weights.items()), (-1.0, at)]))
+        for at, register, weights in sums_of(variables)
+        if variables.model.forests and not variables.model.slopes  # a stretch pays for itself
+    ]
+    summed = {links["register"][at] for _, _, at, *_ in sums}
+    checks = [
+        (
+            drivers[x.register],
+            x.register,
+            x.kind == "constraint",
+            not summed.isdisjoint(formulas.program.needed_for([x.register])),
+        )
+        for x in formulas.checks
+    ]
     return Links(
         head,
         links,
-        _code(variables, numbers),
+        code,
         np.array(order, np.uint32),
         np.array(checks, CHECK),
         _models(variables, numbers),
         np.array(slopes, SLOPE),
+        np.array(sums, SUM),
+        np.array(terms, SUM_TERM),
         np.array(numbers, float),
         np.zeros(len(drivers), RANGE),
         np.zeros(2**16 - 1 if bits else 0, BLOCK),
@@ -203,7 +244,7 @@ def _code(variables: Variables, numbers: _Shelf) -> np.ndarray:
     starts = [_put_curve(curve, numbers) for curve in program.curves]
     return np.array(
         [
-            (starts[int(value)] if op == Op.CURVE else value, *(*operands, 0, 0, 0)[:3], op)
+            (starts[int(value)] if op == Op.CURVE else value, *(*operands, 0, 0, 0)[:3], op, -1)
             for op, operands, value in program.instructions
         ],
         INSTRUCTION,

@@ -1,7 +1,8 @@
 """Solves a batch of people, and checks every plan from its values before it counts."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from copy import copy
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from recourse_engine.solve.batch import (
     make_batch,
     staying,
 )
-from recourse_engine.solve.compiling import Tell, announcing_compilation
+from recourse_engine.solve.compiler.announcing import Tell, announcing_compilation
 from recourse_engine.solve.enumeration.cheapest_first import enumerate_plans, try_plans
 from recourse_engine.solve.fine_steps import STEP_GAIN, is_past_counting, with_fine_steps
 from recourse_engine.solve.links import make_links
@@ -41,6 +42,7 @@ class Solution(NamedTuple):
     lower_bound: np.ndarray
     plans: np.ndarray
     plans_proven: np.ndarray  # False where the search limit cut the list of plans short
+    work: np.ndarray  # as the limit counts it, over all plans
     changes: np.ndarray
     effects: np.ndarray  # as the changes, for the columns that follow
 
@@ -61,7 +63,15 @@ class Solver:
         )
         self._columns = np.array(self.variables.columns[: len(policy.rules)], np.intp)
         self._scratch = make_scratch(self.tables, self._links)
-        self._trees = make_trees(self.variables, self.tables, len(self._scratch.options))
+        self._trees = make_trees(self.variables, self.tables)
+        fine = len(self._trees.trees) * float(self._trees.head["fine_unit"][0])
+        self.goal = self.goal._replace(rounding=self.goal.rounding + fine)
+
+    def within(self, node_limit: int) -> Self:
+        """The same solver, under another limit."""
+        other = copy(self)
+        other.goal = self.goal._replace(node_limit=node_limit)
+        return other
 
     def solve(self, people: np.ndarray, after_round: Callable[[], None] = lambda: None) -> Solution:
         """Each round finds one more plan for everyone who may still have one."""
@@ -156,7 +166,7 @@ class Solver:
             self._in_parts(search, batch, goal, answers)
         if self.judge.others:
             stuck = is_never_scored(self.variables, batch)
-            answers.results[stuck] = np.inf, np.inf, 0, True
+            answers.results[stuck] = np.inf, np.inf, 0, 0, True
             answers.cells[stuck] = staying(self.variables, batch)[stuck]
         if goal.clearance:
             lost = is_past_counting(self.judge, self.policy, batch.values[:, 1:])
@@ -269,6 +279,7 @@ def _unsolved(score: np.ndarray) -> Solution:
         np.full(count, np.nan),
         np.zeros(count, np.int32),
         np.ones(count, bool),
+        np.zeros(count, np.int64),
         np.zeros(0, CHANGE),
         np.zeros(0, CHANGE),
     )
@@ -283,6 +294,7 @@ def _record(
     proven = results["proven"] & (found == claimed)  # a plan that fails its check proves nothing
     kept = found if plan == 0 else found & proven
     solution.plans[who] += kept
+    solution.work[who] += results["work"]
     solution.plans_proven[who] = proven
     if plan == 0:
         if_proven = np.where(found, Status.optimal, Status.infeasible)

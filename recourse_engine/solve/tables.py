@@ -14,6 +14,11 @@ from recourse_engine.solve.fine_steps import score_size
 from recourse_engine.solve.landings import DOWN, UP, landing_values
 from recourse_engine.solve.variables import PLAIN, Variables
 
+LARGE_MODEL = 10_000
+"""Nodes of trees."""
+WORK_A_NODE = 5_000
+"""The kernels count work in steps of a few nanoseconds. So many count as a node of the limit."""
+
 
 def record(**fields: str | np.dtype) -> np.dtype:
     """Its fields are attributes in plain Python too, as they are in compiled code."""
@@ -97,6 +102,8 @@ class Goal(NamedTuple):
     score_span: float
     rounding: float
     """More than any sum of scores can be off by. Bounds are loosened by it."""
+    first_cutoff: float
+    """Under which a plan is first sought, where the dear options make most of the work."""
     clearance: float = 0.0
     """Under fine steps, a plan that wins by less than this is not worth finding."""
 
@@ -121,6 +128,17 @@ def make_goal(variables: Variables, node_limit: int) -> Goal:
         (1e-13 if variables.judge.sloped else 1e-10) * span
         + 1e-15 * max(model.size[0] for model in models) * largest_start
         + max(map(_float32_rounding, models)),
+        _first_cutoff(variables) if side else math.inf,
+    )
+
+
+def _first_cutoff(variables: Variables) -> float:
+    model, policy = variables.model, variables.policy
+    size = sum(len(forest.nodes) for forest in model.forests)
+    weights = [rule.weight for rule in policy.rules if rule.kind == "number"]
+    is_large = size > LARGE_MODEL and min(weights, default=0) > 0
+    return (
+        min(weights) * (0.05 if policy.measure == "percentile" else 0.3) if is_large else math.inf
     )
 
 

@@ -1,7 +1,11 @@
-"""Trees as flat arrays, with the memory in which the search holds one person's leaves.
+"""Trees as flat arrays, with the memory in which the search holds a node's leaves.
 
 A table that joins three levers or more is bounded as a tree too. A split tests a feature's zone,
 which for a feature of a model's own trees is its cell.
+
+In a node, a variable's live zones are numbered by rising **position**. An open tree has an **axis**
+for each variable that it still reads. An axis is a list of **bands**: runs of zones that the tree
+can't tell apart, each with a mask of the leaves that hold it. Leaves come in blocks of `LANES`.
 """
 
 import math
@@ -11,13 +15,17 @@ from typing import NamedTuple
 import numpy as np
 
 from recourse_engine.model.forest import LEAF, NO_SET, NODE, Forest
+from recourse_engine.solve.compiler.lanes import LANES
 from recourse_engine.solve.tables import Tables, record
 from recourse_engine.solve.variables import Variables
 
 FIXED = -1
-MOST_BANDS = 63
-"""A leaf holds a set of them in one signed integer."""
-STACK_COPIES = 48
+MOST_LEAVES = 1024
+"""A tree with more in reach counts as its best leaf, until the node has been split."""
+STACK_COPIES, MOST_DEPTH, MOST_MASKS = 40, 128, 2**24
+UNIT_BITS, FINE_BITS = 15, 24
+"""Bounds count in units, of which the largest leaf has 2**15. Folded gains have finer ones."""
+NO_SLACK_KNOWN, WORD = 2**29, 32
 
 FORK = record(
     value="f8",
@@ -30,52 +38,113 @@ FORK = record(
 )
 TREE = record(
     root="u4",
-    width="u4",  # how many levers it reads
+    entrance="u4",  # the first split that parts the overshoot being judged
     model="u2",
     is_scored="?",  # or else it stands for a table, by which plans are scored
-    # The rest is set for each person.
-    is_exact="?",  # or else its bands ran out, and its leaves overlap
-    first_axis="u4",
-    axis_count="u4",
-    first_leaf="u4",
-    last_leaf="u4",
 )
-AXIS = record(
-    bands="i8",  # plus a zone, the place of that zone's band in `band_of`
-    live="i8",  # the set of bands that have an option in the node
-    first_message="u4",
-    lever="u2",
-    band_count="u1",
-    first_band="u1",  # that of the node's cheapest option
-    picked="u1",  # that of the option which is being scored
-    is_open="?",  # the node's leaves tell some of its live bands apart
+OPEN_TREE = record(first_block="u4", blocks="u2", axes="u2")
+AXIS = record(variable="u2", bands="u2")
+BAND = record(low="u2", high="u2", message="i4")
+PLACES = record(trees="i4", axes="i4", bands="i4", masks="i4", blocks="i4")
+"""In each of the five stacks."""
+GROVE = record(
+    start=PLACES,
+    stop=PLACES,
+    base=PLACES,  # where the node's own may go. Until its first pass, it has its parent's
+    side="f8",  # for which the messages hold, or 0
+    rough_low="f8",  # the sums of the trees that were too large to plant
+    rough_high="f8",
+    is_planted="?",
+    is_rough="?",
 )
-"""One lever in one tree. Its bands are the sets of options that the tree can't tell apart."""
-BOX = record(value="f8", rest="f8", masks="u4", tree="u4", fork="u4")
-"""A leaf. For each axis of its tree, `Trees.masks` has the set of bands that it holds."""
-OPEN_TREE = record(tree="u4", start="u4", stop="u4", open_axes="u4")
-"""One with two open axes or more, and where its leaves are in `Trees.live`."""
-REACH = record(lowest="u4", highest="u4", axis="i4")
-"""A lever's zones among the person's options, and its axis in the tree being planted."""
-TOPS = record(axes="u4", boxes="u4", masks="u4", bands="i8", messages="u4", open_trees="u4")
+"""A node's open trees."""
+VARIABLE = record(
+    ranks="i4",  # where its zones start in `Trees.ranks`
+    lowest="i4",  # all its zones since the root are from here, up to `beyond`
+    beyond="i4",
+    first="i4",  # and its positions from here, up to `last`
+    last="i4",
+    picked="i4",  # the zone that is being scored
+    middle="i4",  # the position at which a split would part its doubt evenly, or -1
+    # The rest is about the path that is being walked.
+    low="i4",
+    high="i4",
+    cost="i4",
+    stay="i4",
+    parts="i4",
+    counts_as_move="?",
+)
+POSITION = record(
+    belief="i8",
+    message="i8",  # during a pass, these three are differences from the position before
+    folded="i8",
+    stake="i8",  # how far the trees' messages jump at it, in all
+    holes="i4",
+    kind="i4",  # shared by the positions that no open tree tells apart
+    is_edge="?",
+)
+KIND = record(last="f8", to_beat="f8")
+PART = record(
+    fork="i4",
+    variable="i4",
+    low="i4",  # these three are positions
+    middle="i4",
+    high="i4",
+    start="i4",  # and these three are leaves
+    first_right="i4",
+    stop="i4",
+    parent="i4",
+)
+"""A split whose two sides are both in reach."""
+HELD_AXIS = record(variable="i4", start="i4", stop="i4", is_open="?")
+HELD_BAND = record(start="i4", stop="i4", message="i4", belief="i4")
+HEAD = record(
+    unit="f8",
+    fine_unit="f8",
+    most="i8",  # units in a belief or a message, so that no tree's sums overflow
+    most_bands="i8",  # of one tree
+    # The rest changes during the search.
+    constant="i8",
+    slack="i8",
+    side="i8",
+    room="i8",  # these two are what the path leaves of the cutoff and the cap
+    moves="i8",
+    read=PLACES,
+    written=PLACES,
+    is_warm="?",  # the messages held before this pass
+)
 
 
 class Trees(NamedTuple):
     forks: np.ndarray
     sets: np.ndarray
     trees: np.ndarray
-    tops: np.ndarray  # one TOPS
-    reaches: np.ndarray
-    axes: np.ndarray
-    band_of: np.ndarray
-    boxes: np.ndarray
-    masks: np.ndarray
-    live: np.ndarray  # a stack: each node's leaves, tree after tree
+    head: np.ndarray  # one HEAD
+    # The stacks, each node's part above its parent's.
     open_trees: np.ndarray
-    messages: np.ndarray  # a stack: by node, axis and band
-    by_band: np.ndarray  # two numbers by (axis of one tree, band), to work in
-    by_option: np.ndarray
-    pending: np.ndarray
+    axes: np.ndarray
+    bands: np.ndarray
+    masks: np.ndarray  # by (band, block)
+    values: np.ndarray  # by (block, lane), in units and rounded up
+    fine: np.ndarray
+    # The deepest node's positions.
+    variables: np.ndarray
+    ranks: np.ndarray  # by zone, the first position from it on
+    marks: np.ndarray  # a bit for each zone, all 0 between calls
+    zones: np.ndarray
+    positions: np.ndarray
+    kinds: np.ndarray
+    sums: np.ndarray
+    table: np.ndarray  # by (level, position)
+    # The tree in hand.
+    parts: np.ndarray
+    leaves: np.ndarray
+    held_axes: np.ndarray
+    held: np.ndarray
+    held_masks: np.ndarray
+    common: np.ndarray  # by (axis, block), the leaves that hold all its bands
+    alive: np.ndarray
+    lanes: np.ndarray
 
 
 def triples(variables: Variables) -> list[int]:
@@ -92,36 +161,56 @@ def triples_size(variables: Variables) -> int:
     return sum(math.prod(map(int, shape)) for shape in shapes)
 
 
-def make_trees(variables: Variables, tables: Tables, option_count: int) -> Trees | None:
-    """None where there are none. numba then compiles the search without them."""
-    if not (found := list(_forests(variables, tables))):
-        return None
-    forks, sets, trees = _joined(variables, found)
-    is_lever, owners = (
-        forks["lever"] != FIXED,
-        np.searchsorted(trees["root"], np.arange(len(forks)), "right") - 1,
-    )
-    owner, lever = np.divmod(np.unique(owners[is_lever] * 2**16 + forks["lever"][is_lever]), 2**16)
-    trees["width"] = np.bincount(owner, minlength=len(trees))
+def make_trees(variables: Variables, tables: Tables) -> Trees:
+    """Most of the memory is never touched."""
+    forks, sets, trees = _joined(variables, list(_forests(variables, tables)))
+    owners = np.searchsorted(trees["root"], np.arange(len(forks)), "right") - 1
     leaves = np.bincount(owners[forks["place"] == LEAF], minlength=len(trees))
-    cells = tables.levers["cell_count"][lever].astype(np.int64)
+    cells, levers = tables.levers["cell_count"].astype(int) + 2 + LANES, len(tables.levers)
+    positions, width = int(cells.sum()), min(levers, leaves.max(initial=1))
+    blocks = (np.minimum(leaves, MOST_LEAVES) - 1) // LANES + 1
+    head, most_blocks = np.zeros(1, HEAD), blocks.max(initial=1)
+    head["unit"] = largest_leaf(forks) / 2**UNIT_BITS
+    head["fine_unit"], head["most"] = head["unit"] / 2**FINE_BITS, 2**27 // (width + 1) // 2
+    head["most_bands"] = positions
+    masks = (
+        int(min(STACK_COPIES * (2 * leaves + width) @ blocks, MOST_MASKS))
+        + 2 * positions * most_blocks
+    )
+    known = np.zeros(levers, VARIABLE)
+    known["ranks"] = np.cumsum(cells) - cells
     return Trees(
         forks,
         sets,
         trees,
-        np.zeros(1, TOPS),
-        np.zeros(len(tables.levers), REACH),
-        np.zeros(len(lever), AXIS),
-        np.zeros(cells.sum(), np.uint8),
-        np.zeros(leaves.sum(), BOX),
-        np.zeros(leaves @ trees["width"], np.int64),
-        np.zeros(STACK_COPIES * leaves.sum() + 65536, np.uint32),
-        np.zeros(len(trees), OPEN_TREE),
-        np.zeros(STACK_COPIES * np.minimum(cells, 4).sum() + np.minimum(cells, MOST_BANDS).sum()),
-        np.zeros((2, trees["width"].max(), MOST_BANDS + 1)),
-        np.zeros(option_count),
-        np.zeros(leaves.max() + 1, np.uint32),
+        head,
+        np.zeros(MOST_DEPTH * len(trees), OPEN_TREE),
+        np.zeros(masks, AXIS),
+        np.zeros(masks, BAND),
+        np.zeros(masks, np.uint16),
+        np.zeros((STACK_COPIES * blocks.sum(), LANES), np.int32),
+        np.zeros((STACK_COPIES * blocks.sum(), LANES), np.int64),
+        known,
+        np.zeros(positions, np.int32),
+        np.zeros(cells.max(initial=0) // WORD + 1, np.int64),
+        np.zeros(positions, np.int32),
+        np.zeros(positions, POSITION),
+        np.zeros(positions, KIND),
+        np.zeros(positions, np.int64),
+        np.zeros((int(cells.max(initial=1)).bit_length(), positions), np.int32),
+        np.zeros(MOST_LEAVES + leaves.max(initial=0), PART),
+        np.zeros(MOST_LEAVES + 1),
+        np.zeros(width, HELD_AXIS),
+        np.zeros(positions, HELD_BAND),
+        np.zeros(positions * most_blocks, np.uint16),
+        np.zeros(width * most_blocks, np.uint16),
+        np.zeros(2 * most_blocks, np.uint16),
+        np.zeros(((width + 2) * most_blocks, LANES), np.int32),
     )
+
+
+def largest_leaf(forks: np.ndarray) -> float:
+    return float(np.abs(forks["value"][forks["place"] == LEAF]).max(initial=1e-100))
 
 
 def _forests(variables: Variables, tables: Tables) -> Iterator[tuple[Forest, int, bool]]:
@@ -169,6 +258,10 @@ def _joined(
         mine["left"], mine["lever"] = nodes["left"] + start, lever_of[nodes["feature"]]
         mine["set"] = np.where(nodes["set"] == NO_SET, NO_SET, nodes["set"] + sets_start)
         mine["place"] = np.where(nodes["feature"] == LEAF, LEAF, nodes["feature"] + features)
-        trees += [(start + root, 0, model, is_scored, 0, 0, 0, 0, 0) for root in forest.roots]
+        trees += [(start + root, 0, model, is_scored) for root in forest.roots]
         start, sets_start = start + len(nodes), sets_start + len(forest.sets)
-    return forks, np.concatenate([forest.sets for forest, *_ in found]), np.array(trees, TREE)
+    return (
+        forks,
+        np.concatenate([np.zeros(0, bool), *(forest.sets for forest, *_ in found)]),
+        np.array(trees, TREE),
+    )

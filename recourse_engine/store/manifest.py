@@ -72,6 +72,10 @@ class Manifest(BaseModel):
     """The solver that the main solve took."""
     needs_pickle: bool = False
     """Whether a model can only be called, so that its copy holds a pickle."""
+    what_if_sample: int = 0
+    """About so many of the refused are solved again. It is known once the main solve is done."""
+    reused: str | None = None
+    """The hash of the run whose proven rows this one took."""
     solve_cpu_seconds: float = 0.0
     what_if_cpu_seconds: float = 0.0
     outputs: dict[str, str] = {}
@@ -108,6 +112,10 @@ class Manifest(BaseModel):
         start = partition * self.partition_rows
         return range(start, min(start + self.partition_rows, self.rows))
 
+    def changed_since(self, earlier: "Manifest", solved_only: bool) -> list[str]:
+        before, after = earlier.identity(solved_only), self.identity(solved_only)
+        return [name for name in after if before.get(name) != after[name]]
+
     def identity(self, solved_only: bool = False) -> dict[str, Any]:
         """What must be the same for a run to count as this one. Paths may differ.
 
@@ -125,7 +133,7 @@ class Manifest(BaseModel):
             wording = {"label", "unit", "description", "reason", "level_labels"}
             ignored["features"] = {"__all__": wording}
         settings = self.settings.model_dump(mode="json", exclude=ignored)
-        build = {"the build of recourse-audit": self.versions.get("build")} if solved_only else {}
+        build = {"the build of recourse-audit": self.versions.get("build"), "--reuse": self.reused}
         return {
             "the model": self.inputs.model_copy_sha256,
             "the other models": self.inputs.other_copies,
@@ -134,7 +142,7 @@ class Manifest(BaseModel):
                 (source.sha256, source.keys) for source in self.inputs.reference
             ],
             "the version of recourse-audit": self.versions["recourse-audit"],
-            **build,
+            **(build if solved_only else {}),
             **{f"the setting {key}": value for key, value in settings.items()},
         }
 

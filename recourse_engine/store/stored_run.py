@@ -125,6 +125,9 @@ class StoredRun:
         search = self.manifest.settings.search
         return Solver(judge or self.judge, policy, method or search.solver, search.node_limit)
 
+    def quick_solver(self, policy: Policy, judge: Judge | None = None) -> "Solver":
+        return self.solver(policy, judge=judge).within(self.manifest.settings.search.quick_limit)
+
     def part(self, table: str, partition: int, columns: list[str] | None = None) -> pl.DataFrame:
         if not self.has_table(table):
             return ROW_TABLES[table].to_frame().select(columns or pl.all())

@@ -10,7 +10,9 @@ import pytest
 
 from recourse_engine import InputError, RunError, places, run_audit
 from recourse_engine.run.execute.stages import run_task
-from recourse_engine.run.job import Progress, open_job, run_direct
+from recourse_engine.run.job import run_direct
+from recourse_engine.run.opening import open_job
+from recourse_engine.run.progress import Progress
 from recourse_engine.run.request import make_request
 from recourse_engine.store import lock
 from recourse_engine.store.stored_run import StoredRun

@@ -14,7 +14,7 @@ import pytest
 from audits import COMMAND, command, differing_tables, wait_for
 from lender import FEATURES, Lender, applicants, fit
 from recourse_engine import InputError, run_audit
-from recourse_engine.run.job import open_job
+from recourse_engine.run.opening import open_job
 from recourse_engine.run.request import make_request
 
 MANY_PARTITIONS = {"search": {"partition_rows": 50}, "what_if": {"sample": 300}}
@@ -142,7 +142,7 @@ def test_workers_and_help_import_nothing_slow():
 
 def test_a_cache_that_cannot_be_written_to_is_still_used(tmp_path):
     script = """
-from recourse_engine.solve.jit import entry
+from recourse_engine.solve.compiler.jit import entry
 double = entry(lambda x: 2 * x)
 print(double(2), sum(double.stats.cache_hits.values()))
 """

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 from audits import ROOT
-from recourse_engine.solve.compiling import COMPILING
+from recourse_engine.solve.compiler.announcing import COMPILING
 
 
 def test_a_first_run_from_python_says_that_it_compiles(tmp_path):

@@ -23,7 +23,7 @@ def test_each_solver_finds_what_brute_force_finds(seed, tmp_path):
     runs = [Solved(audit, tmp_path / solver, ebm, solver) for solver in solvers]
     assert [each.run.solver(each.manifest.policy).method for each in runs] == solvers
     if seed % 10 == 4:  # a term of three levers, which the search takes as a tree
-        assert runs[0].run.solver(runs[0].manifest.policy)._trees is not None
+        assert len(runs[0].run.solver(runs[0].manifest.policy)._trees.trees)
     oracle = Oracle(ebm, data, settings)
     approved = oracle.approves(data)
     for solved in runs:

@@ -14,7 +14,7 @@ from interpret.glassbox import ExplainableBoostingRegressor
 
 from audits import Solved, write_audit
 from recourse_engine.solve.batch import make_batch
-from recourse_engine.solve.search.depth_first import FIRST_TRY_NODES
+from recourse_engine.solve.search.depth_first import PATIENCE
 
 SHAPES = ((5, 12), (6, 7), (7, 5))  # levers, and values of each
 SEEDS = range(18)
@@ -83,7 +83,7 @@ def test_deep_searches_find_the_cheapest_cell_of_the_whole_tensor(tmp_path_facto
         nodes += solver.answer(batch, solver.goal).results["nodes"].tolist()
         infeasible += (solved.outcomes["status"] == "infeasible").sum()
     # Past the first try, a target is searched under growing cutoffs.
-    assert np.sum(np.array(nodes) > 3 * FIRST_TRY_NODES) >= 30 and infeasible >= 10
+    assert np.sum(np.array(nodes) > 3 * PATIENCE) >= 30 and infeasible >= 10
 
 
 @pytest.mark.parametrize(("solver", "limit"), [("search", 150), ("milp", 1)])

@@ -14,7 +14,7 @@ from xgboost import XGBRegressor
 from audits import Solved, write_audit
 from recourse_engine import InputError
 from recourse_engine.solve.batch import make_batch
-from recourse_engine.solve.trees import MOST_BANDS
+from recourse_engine.solve.trees import LEAF, MOST_LEAVES
 
 
 def noise(levers, values, rows=1500):
@@ -68,7 +68,7 @@ def test_a_search_over_leaves_that_meets_its_limit_gives_true_bounds(tmp_path):
 
 
 @pytest.mark.parametrize("ends", [(0.999, 1), (0.3, 0.301)])
-def test_trees_with_more_bands_than_a_leaf_can_hold_are_still_exact(ends, tmp_path):
+def test_trees_too_large_to_plant_are_still_exact(ends, tmp_path):
     data, outcome = noise(2, 150, 3000)
     forest = ExtraTreesRegressor(3, random_state=0).fit(data, outcome)
     grid = np.indices([150, 150]).reshape(2, -1).T
@@ -84,7 +84,7 @@ def test_trees_with_more_bands_than_a_leaf_can_hold_are_still_exact(ends, tmp_pa
     moves = grid[(low <= scores) & (scores <= high)][None] - data[:8].to_numpy()[:, None]
     assert costs_of(solved) == pytest.approx(np.abs(moves).sum(axis=2).min(axis=1))
     trees = searched(solved, data[:8].to_numpy())[0]._trees
-    assert trees.axes["band_count"].max() == MOST_BANDS and not trees.trees["is_exact"].all()
+    assert (trees.forks["place"] == LEAF).sum() > 2 * MOST_LEAVES * len(trees.trees)
 
 
 def linear_case(folder, kind, step, people=40, dtype=float):

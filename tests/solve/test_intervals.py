@@ -13,7 +13,7 @@ from recourse_engine.policy.judge import Judge
 from recourse_engine.policy.links import Links
 from recourse_engine.policy.number_rule import NumberRule
 from recourse_engine.policy.policy import Policy
-from recourse_engine.solve.jit import entry
+from recourse_engine.solve.compiler.jit import entry
 from recourse_engine.solve.links import make_links
 from recourse_engine.solve.search.accept.intervals import load_person, run, set_range
 from recourse_engine.solve.variables import Variables

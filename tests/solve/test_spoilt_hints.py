@@ -25,7 +25,7 @@ def spoil(rng, calls):
         span = scratch.spans[scratch.state[0].depth, at]
         return swaps.Swap.finishes, at, rng.integers(span.start, span.stop)
 
-    def any_doubt(tables, scratch, trees):
+    def any_doubt(tables, scratch):
         calls["splits"] += 1
         for lever in scratch.levers:
             lever.doubt = rng.random()

@@ -186,7 +186,6 @@ GAPS = TableSpec(
     lambda compared: compared.gaps(Gap, compared.readings),
     "Each group against its reference. p_value is adjusted for all comparisons.",
     main="difference",
-    omit="is_material",
 )
 CURVES = TableSpec(
     CurvePoint,

@@ -41,7 +41,6 @@ CALIBRATED = TableSpec(
     _gaps,
     "The gaps of estimated groups, if their probabilities are calibrated.",
     main="difference",
-    omit="is_material",
 )
 
 

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
+from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from recourse_engine.analysis.groups import Group
 from recourse_engine.analysis.metrics import RECOURSE, Metric, Unit
 from recourse_engine.analysis.outcomes import OVERRIDES, Count, Sample
 from recourse_engine.analysis.rows import NO_FIGURE, Exposure, Few, Figure, Layer, Part, Row
-from recourse_engine.analysis.tables import Tables
+from recourse_engine.analysis.tables import UNSTORED, Tables
 from recourse_engine.audit_file.statistics import StatisticsSettings
 from recourse_engine.stats.contrasts import Contrast, contrast, holm, p_value
 from recourse_engine.stats.estimates import Z95, Estimate, Values
@@ -33,6 +34,8 @@ class Basis(StrEnum):
 
 class Verdict(StrEnum):
     flagged = auto()
+    provisional = auto()
+    """A finding on the best plans found, which the bounds alone don't prove."""
     borderline = auto()
     unclear = auto()
     small = auto()
@@ -54,6 +57,12 @@ class Reading(NamedTuple):
 
 
 Readings = Mapping[Metric, Reading]
+
+
+class Evidence(NamedTuple):
+    p_value: float = math.nan
+    """On its own. NaN if a group is too small to test."""
+    is_material: bool = False
 
 
 def read(metrics: Iterable[Metric], sample: Sample) -> Readings:
@@ -99,14 +108,15 @@ class Gap(Row):
     ratio: Figure = NO_FIGURE
     p_value: float = math.nan
     p_unadjusted: float = math.nan
-    """NaN if a group is too small to test."""
     value: float = math.nan
     """NaN for a whole curve."""
     reference_value: float = math.nan
     complement_ratio: Figure = NO_FIGURE
     flagged: bool = False
-    is_material: bool = False
+    proven: Evidence = field(default=Evidence(), metadata=UNSTORED)
     """With the unproven people counted so as to shrink the gap."""
+    as_found: Evidence = field(default=Evidence(), metadata=UNSTORED)
+    """On the best plans found."""
 
     @classmethod
     def between(
@@ -116,9 +126,15 @@ class Gap(Row):
         if not own.known.people or not other.known.people:
             return None
         known = lowest = highest = contrast(own.known, other.known)
+        is_testable = min(own.known.people, other.known.people) >= settings.min_group_size
+        weigh = partial(_evidence, known, fields["metric"], settings)
+        as_found = proven = weigh(known, own.known, other.known) if is_testable else Evidence()
         if own.least is not own.most or other.least is not other.most:
             lowest, highest = contrast(own.least, other.most), contrast(own.most, other.least)
-        cautious = lowest if known.difference > 0 else highest
+            if is_testable and known.difference > 0:
+                proven = weigh(lowest, own.least, other.most)
+            elif is_testable:
+                proven = weigh(highest, own.most, other.least)
         gap = cls(
             people=round(own.known.people),
             reference_people=round(other.known.people),
@@ -131,23 +147,30 @@ class Gap(Row):
             complement_ratio=Figure(
                 known.complement_ratio, highest.complement_ratio_low, lowest.complement_ratio_high
             ),
-            p_unadjusted=_p_value(own, other, known, cautious, settings),
-            is_material=_is_material(cautious, fields["metric"], settings),
+            proven=proven,
+            as_found=as_found,
             **fields,
         )
-        return gap.judged(gap.p_unadjusted, settings)
+        return gap.judged(proven.p_value, as_found.p_value, settings)
 
-    def judged(self, p: float, settings: StatisticsSettings) -> Self:
-        is_significant = p <= settings.significance
+    def judged(self, p: float, p_as_found: float, settings: StatisticsSettings) -> Self:
+        is_significant, alone = p <= settings.significance, self.proven.p_value
         if math.isnan(p):
             verdict = Verdict.too_few
-        elif is_significant and self.is_material:
+        elif is_significant and self.proven.is_material:
             verdict = Verdict.flagged
+        elif p_as_found <= settings.significance and self.as_found.is_material:
+            verdict, p, alone = Verdict.provisional, p_as_found, self.as_found.p_value
         elif not any(self.could_be_material(settings, above) for above in (True, False)):
             verdict = Verdict.small
         else:
             verdict = Verdict.borderline if is_significant else Verdict.unclear
-        return replace(self, p_value=p, verdict=verdict, flagged=verdict == Verdict.flagged)
+        flagged = verdict in (Verdict.flagged, Verdict.provisional)
+        return replace(self, p_value=p, p_unadjusted=alone, verdict=verdict, flagged=flagged)
+
+    @property
+    def is_provisional(self) -> bool:
+        return self.verdict == Verdict.provisional
 
     def could_be_material(self, settings: StatisticsSettings, above: bool) -> bool:
         """Whether the interval reaches a material size on one side."""
@@ -200,15 +223,18 @@ def _value(reading: Reading) -> float:
     return math.nan if isinstance(reading.known, Values) else reading.known.value
 
 
-def _p_value(
-    own: Reading, other: Reading, known: Contrast, cautious: Contrast, settings: StatisticsSettings
-) -> float:
-    if min(own.known.people, other.known.people) < settings.min_group_size:
-        return math.nan
-    is_rounding = abs(cautious.ratio - 1) < settings.cost_tolerance
-    if is_rounding or not cautious.difference * known.difference > 0:
-        return 1.0
-    return p_value(*((own.least, other.most) if known.difference > 0 else (own.most, other.least)))
+def _evidence(
+    known: Contrast,
+    metric: Metric,
+    settings: StatisticsSettings,
+    gap: Contrast,
+    own: Estimate | Values,
+    other: Estimate | Values,
+) -> Evidence:
+    """That `gap`, between these two, goes the way of the known one."""
+    if abs(gap.ratio - 1) < settings.cost_tolerance or not gap.difference * known.difference > 0:
+        return Evidence(1.0)
+    return Evidence(p_value(own, other), _is_material(gap, metric, settings))
 
 
 def _least_ratio(metric: Metric, settings: StatisticsSettings) -> float | None:
@@ -230,7 +256,12 @@ def corrected(tables: Tables, settings: StatisticsSettings) -> Tables:
     tests: Mapping[type[Row], Sequence[Gap]] = {
         kind: rows for kind, rows in tables.items() if issubclass(kind, Gap) and kind.is_corrected
     }
-    p_values = np.array([gap.p_unadjusted for gaps in tests.values() for gap in gaps])
-    p_values[~np.isnan(p_values)] = holm(p_values[~np.isnan(p_values)])
-    each = iter(p_values.tolist())
-    return tables | {k: [x.judged(next(each), settings) for x in gaps] for k, gaps in tests.items()}
+    p_values = np.array(
+        [(gap.proven.p_value, gap.as_found.p_value) for gaps in tests.values() for gap in gaps]
+    ).reshape(-1, 2)
+    for family in p_values.T:
+        family[~np.isnan(family)] = holm(family[~np.isnan(family)])
+    each: Iterator[tuple[float, float]] = iter(p_values.tolist())
+    return tables | {
+        kind: [gap.judged(*next(each), settings) for gap in gaps] for kind, gaps in tests.items()
+    }

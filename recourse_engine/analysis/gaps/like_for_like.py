@@ -145,7 +145,6 @@ ADJUSTED = TableSpec(
     _adjusted,
     "The gaps like for like, beside the raw gap and the share that the mix explains.",
     main="difference",
-    omit="is_material",
 )
 SEGMENTS = TableSpec(
     SegmentGap,
@@ -154,5 +153,5 @@ SEGMENTS = TableSpec(
     _within,
     "The main gaps within each segment.",
     main="difference",
-    omit="verdict p_value p_unadjusted complement_ratio flagged is_material",
+    omit="verdict p_value p_unadjusted complement_ratio flagged",
 )

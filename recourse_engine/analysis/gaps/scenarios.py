@@ -131,6 +131,5 @@ SENSITIVITY = TableSpec(
     _retested,
     "Each finding under each scenario.",
     main="difference",
-    omit="reference_people p_value p_unadjusted value reference_value complement_ratio flagged "
-    "is_material",
+    omit="reference_people p_value p_unadjusted value reference_value complement_ratio flagged",
 )

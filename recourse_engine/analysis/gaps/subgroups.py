@@ -6,7 +6,7 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from recourse_engine.analysis.gaps.gap import Basis, Gap, read
+from recourse_engine.analysis.gaps.gap import Basis, Evidence, Gap, read
 from recourse_engine.analysis.groups import OVERALL, Attribute, Group
 from recourse_engine.analysis.metrics import MEAN_COST, RECOURSE
 from recourse_engine.analysis.outcomes import Count, Outcomes, Sample, counted_as
@@ -128,7 +128,9 @@ def subgroup_gaps(
             keys = {"conditions": parts, "description": " and ".join(map(str, parts))}
             if gap := SubgroupGap.between(own, other, settings, metric=metric, **keys):
                 is_worse = (gap.difference.value < 0) == metric.more_is_better
-                yield gap if is_worse else replace(gap, p_unadjusted=1.0)
+                yield (
+                    gap if is_worse else replace(gap, proven=Evidence(1.0), as_found=Evidence(1.0))
+                )
 
 
 def _worst(
@@ -175,5 +177,5 @@ SUBGROUPS = TableSpec(
     _searched,
     "The worst-off subgroups, against all other refused people.",
     main="difference",
-    omit="group reference is_material",
+    omit="group reference",
 )

@@ -13,7 +13,7 @@ from recourse_engine.commands.verify.verification import Verification
 from recourse_engine.errors import listed
 from recourse_engine.policy.policy import Policy
 from recourse_engine.run.execute.plan_checks import check_plans
-from recourse_engine.run.execute.stages import what_if_questions
+from recourse_engine.run.execute.stages import Sample, what_if_questions
 from recourse_engine.run.sampling import lottery
 from recourse_engine.solve.route import Route, SolverName
 from recourse_engine.solve.solver import Solver
@@ -58,7 +58,7 @@ def check_by_solving(run: StoredRun, size: int, result: Verification) -> None:
         with result.check("The checks of the plans come out the same again.") as differs:
             solvers: dict[object, Solver] = {}
             for partition in run.manifest.partitions:
-                if not check_plans(run, partition, solvers).equals(run.part("checks", partition)):
+                if not _agree(check_plans(run, partition, solvers), run.part("checks", partition)):
                     differs(f"The checks of partition {partition} come out otherwise.")
     with result.check("Each what-if row that the search solved comes out the same again."):
         for name, policy, lines in _by_question(run, pl.concat(run.parts("what_if"))):
@@ -66,13 +66,23 @@ def check_by_solving(run: StoredRun, size: int, result: Verification) -> None:
                 _report(name, _solve_again(run, policy, lines, "search"), result)
 
 
+def _agree(*checks: pl.DataFrame) -> bool:
+    """Another release may meet its limit on other rows."""
+    unproven = pl.concat(checks).filter(proven=False).select("row", "check")
+    first, second = (
+        x.join(unproven, ["row", "check"], "anti", maintain_order="left") for x in checks
+    )
+    return first.equals(second)
+
+
 def _check_questions(run: StoredRun, differs: Callable[[str], None]) -> None:
     statuses = run.parts("outcomes", ["status"])
     refused = sum(int(counted_as(Count.refused, status_codes(part)).sum()) for part in statuses)
+    sample = Sample(run.manifest.what_if_sample, refused)
     for partition in run.manifest.partitions:
         wanted = Counter(
             (row, question.fixed, question.scenario)
-            for question in what_if_questions(run, partition, refused)
+            for question in what_if_questions(run, partition, sample)
             for row in question.people["row"]
         )
         if wanted != Counter(run.part("what_if", partition, ["row", *QUESTION]).iter_rows()):
@@ -121,6 +131,8 @@ def _check_sample(run: StoredRun, sample: pl.DataFrame, what: str, result: Verif
 def _solve_again(run: StoredRun, policy: Policy, lines: pl.DataFrame, method: SolverName) -> Again:
     """Two answers contradict each other if one's plan costs less than the other's lower bound."""
     rows, solver = lines["row"].to_numpy(), run.solver(policy, method)
+    if any(lines[name].is_not_null().any() for name in QUESTION):
+        solver = solver.within(run.manifest.settings.search.quick_limit)
     solution = solver.solve(run.people(run.lines("people", rows)))
     cost, stored = (
         np.nan_to_num(solution.cost, nan=np.inf, posinf=np.inf),

@@ -71,7 +71,8 @@ def _finding(gap: Finding | None, context: Context) -> Record:
     record = dict.fromkeys(column.name for column in GAPS.columns)
     if isinstance(gap, Gap):
         record = {column.name: column.value_in(gap) for column in catalogue()[type(gap)].columns}
-    record |= keys_of(gap) | {"verdict": Verdict.flagged, "flagged": True}
+    verdict = Verdict.provisional if gap and gap.is_provisional else Verdict.flagged
+    record |= keys_of(gap) | {"verdict": verdict, "flagged": True}
     return record | {
         "basis": gap and gap.basis,
         "sentence": finding_sentence(gap, context),

@@ -11,6 +11,7 @@ from recourse_engine.report.context import Context
 from recourse_engine.report.wording.findings import (
     NAMELESS,
     basis_of,
+    bounds_of,
     finding_sentence,
     formatter,
     gap_size,
@@ -42,7 +43,8 @@ def conclusion_sentence(conclusion: ShownConclusion, context: Context) -> str:
         subject, other = map(context.names.people, exact[0].groups)
         verb = VERBS[direction_of(conclusion)].format(other)
         clauses = "; ".join(_clause(gap, context) for gap in exact)
-        sentences.insert(0, f"{words.capital(subject)} {verb}: {clauses}.")
+        bounds = "".join(map(bounds_of, exact))
+        sentences.insert(0, f"{words.capital(subject)} {verb}: {clauses}.{bounds}")
     return " ".join(sentences) or NAMELESS
 
 

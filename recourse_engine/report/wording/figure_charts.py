@@ -48,7 +48,7 @@ def _figure(gap: Finding) -> Figure:
 
 
 def _mark(gap: Finding) -> str:
-    marked = Verdict.flagged, Verdict.holds, Verdict.reversed
+    marked = Verdict.flagged, Verdict.provisional, Verdict.holds, Verdict.reversed
     if isinstance(gap, Gap) and gap.verdict not in marked:
         return "plain"
     return "worse" if gap.is_worse else "better"

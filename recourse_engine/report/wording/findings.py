@@ -19,6 +19,7 @@ AMONG = {
 }
 VERDICTS = {
     Verdict.flagged: "finding",
+    Verdict.provisional: "finding, on the best plans found",
     Verdict.borderline: "real, but borderline",
     Verdict.unclear: "can't tell",
     Verdict.small: "no material gap",
@@ -55,7 +56,16 @@ def gap_size(gap: Gap) -> tuple[str, str]:
 
 def basis_of(gap: Finding, summary: Summary) -> str:
     is_weighted = gap.basis == Basis.raw and summary.split_of(gap.group).is_estimated
-    return ", by the weighted estimate" if is_weighted else BASES.get(gap.basis, "")
+    basis = ", by the weighted estimate" if is_weighted else BASES.get(gap.basis, "")
+    return basis + ", on the best plans found" * gap.is_provisional
+
+
+def bounds_of(gap: Finding) -> str:
+    """What is left of a provisional finding without the unproven plans."""
+    if not isinstance(gap, Gap) or not gap.is_provisional or not (interval := gap_size(gap)[1]):
+        return ""
+    unit = "points" if gap.metric.is_rate else "times"
+    return f" The proofs alone leave the gap in {gap.metric.words} anywhere from {interval} {unit}."
 
 
 def finding_sentence(gap: Finding | None, context: Context) -> str:
@@ -70,6 +80,8 @@ def finding_sentence(gap: Finding | None, context: Context) -> str:
     size, interval = gap_size(gap)
     values = " against ".join(map(formatter(gap.metric), (gap.value, gap.reference_value)))
     sentence = f"{claim}: {'at its widest' if gap.metric.is_curve else values}"
+    if gap.is_provisional:
+        return f"{sentence}{f', or {size}' * bool(interval)}.{bounds_of(gap)}"
     return sentence + (f", or {size} (95% interval {interval})." if interval else ".")
 
 

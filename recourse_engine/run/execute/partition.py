@@ -109,27 +109,40 @@ def result_columns(solution: Solution) -> dict[str, pl.Series]:
     }
 
 
-def outcomes_table(run: StoredRun, records: Records, solution: Solution) -> pl.DataFrame:
-    """`solution` covers the audited rows."""
-    about = records.about
-    solved = pl.DataFrame(
+def solved_columns(run: StoredRun, people: pl.DataFrame, solution: Solution) -> pl.DataFrame:
+    """Of the outcomes, for the lines of `people`."""
+    return pl.DataFrame(
         result_columns(solution)
         | {
-            "row": records.audited["row"],
+            "row": people["row"],
             "score": pl.Series(solution.score),
             "prediction": pl.Series(run.manifest.decision.prediction(solution.score)),
             "plans": pl.Series(solution.plans),
             "plans_proven": pl.Series(solution.plans_proven),
         }
     )
+
+
+def outcomes_table(run: StoredRun, records: Records, solution: Solution) -> pl.DataFrame:
+    """`solution` covers the audited rows."""
+    about, solved = records.about, solved_columns(run, records.audited, solution)
     joined = about.join(solved, on="row", how="left", maintain_order="left")
     unsolved = pl.Series([Status.invalid.name, Status.excluded.name]).gather(records.excluded * 1)
     joined = joined.with_columns(pl.col("status").fill_null(unsolved))
     return joined.select(*row_tables.OUTCOMES, *about.columns[2:])
 
 
+def plan_tables(
+    run: StoredRun, people: pl.DataFrame, solution: Solution
+) -> dict[str, pl.DataFrame]:
+    """`people` holds the lines that the solution covers."""
+    tables = {"changes": changes_table(run, people, solution.changes)}
+    if run.has_table("effects"):
+        tables["effects"] = changes_table(run, people, solution.effects).drop("cost")
+    return tables
+
+
 def changes_table(run: StoredRun, people: pl.DataFrame, changes: np.ndarray) -> pl.DataFrame:
-    """`people` holds the lines that the solution covers. Its effects are laid out alike."""
     model = run.model
     old_level, new_level = _levels(model, people, run.manifest.columns, changes)
     is_number = np.array([feature.levels is None for feature in model.features])[changes["column"]]

@@ -81,7 +81,7 @@ def _fragile(run: StoredRun, plans: Applied, solvers: dict[object, Solver]) -> I
             policy = replace(run.manifest.policy, overshoot=share, margin=0.0)
             # A plan lands at the start of a cell, which another model's cut may have made.
             model = run.model.over(Variables(run.judge, policy).model.features)
-            solvers[Check.fails_overshoot] = run.solver(policy, judge=replace(alone, model=model))
+            solvers[Check.fails_overshoot] = run.quick_solver(policy, replace(alone, model=model))
         holds, proven = solvers[Check.fails_overshoot].holds(plans.old, plans.new)
         yield Hits(Check.fails_overshoot, None, ~holds, proven)
     measured = run.other_models[len(settings.plans.other_models) :]
@@ -97,7 +97,7 @@ def _capped(
     if not policy.is_capped:
         return
     if Check.cap_alone not in solvers:
-        solvers[Check.cap_alone] = run.solver(replace(policy, max_changes=None))
+        solvers[Check.cap_alone] = run.quick_solver(replace(policy, max_changes=None))
     is_stuck = run.part("outcomes", partition, ["status"])["status"] == "infeasible"
     people = run.part("people", partition).filter(is_stuck)
     yield _lines(

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Annotated, Any, NamedTuple
 
-import numpy as np
 import polars as pl
 from pydantic import Field, TypeAdapter
 
@@ -28,6 +27,13 @@ from recourse_engine.store.row_tables import WHAT_IF
 from recourse_engine.store.stored_run import StoredRun, status_codes
 
 
+class Sample(NamedTuple):
+    """For the what-if solves."""
+
+    wanted: int
+    refused: int
+
+
 class Task(NamedTuple):
     """Holds nothing about any person, so a scheduler may store it."""
 
@@ -35,7 +41,8 @@ class Task(NamedTuple):
     attempt: str  # names this attempt at the run, so that a long-lived worker never mixes two
     stage: str
     partition: int
-    refused: int = 0  # in the whole run; the what-if sample needs it
+    sample: Sample = Sample(0, 0)
+    earlier: str = ""  # the folder of a run whose proven rows are taken over
     part: Any = None  # of the summary, in place of a partition
     lease: int = 0  # on the folder, if it is in a store
 
@@ -45,14 +52,26 @@ class Receipt(NamedTuple):
 
     files: Annotated[dict[str, str], Field(min_length=1)]
     cpu_seconds: float
-    refused: int
+    refused: int = 0
+    nodes: int = 0
+    """The work of the first try."""
+    open_rows: int = 0
+    """Unproven, and still to be tried under the whole limit."""
 
 
+Done = tuple[dict[str, pl.DataFrame], Receipt]
+"""A stage's tables, and its receipt but for their hashes and the time that it took."""
+BLANK = Receipt({}, 0.0)
 RECEIPT = TypeAdapter(Receipt)
 
 
 def receipt_name(stage: str, partition: int) -> str:
-    return f"{WORK}/{stage}-{partition:06}.json"
+    """Settling replaces the tables of the solve, and so its receipt too."""
+    return f"{WORK}/{'solve' if stage == 'settle' else stage}-{partition:06}.json"
+
+
+def read_receipt(run: StoredRun, stage: str, partition: int) -> Receipt:
+    return RECEIPT.validate_json((run.folder / receipt_name(stage, partition)).read_bytes())
 
 
 @dataclass
@@ -65,16 +84,15 @@ class _Worker:
         if key not in self.solvers:
             _ = self.run.judge.formulas
             start = time.thread_time()
-            self.solvers[key] = self.run.solver(policy)
+            self.solvers[key] = self.run.quick_solver(policy)
             self.cpu_seconds += time.thread_time() - start
             self.solvers[key].compile()
         return self.solvers[key]
 
-    def solve(self, key: object, policy: Policy, people: np.ndarray) -> Solution:
+    def solve(self, solver: Solver, people: pl.DataFrame) -> Solution:
         """Counts the time for tables, options, search and checks, but not for loading kernels."""
-        solver = self.solver(key, policy)
-        start = time.thread_time()
-        solution = solver.solve(people)
+        matrix, start = self.run.people(people), time.thread_time()
+        solution = solver.solve(matrix)
         self.cpu_seconds += time.thread_time() - start
         return solution
 
@@ -94,49 +112,81 @@ def run_task(task: Task) -> Any:
         if task.part is not None:
             return task.part.of(worker.run)
         worker.cpu_seconds = 0.0
-        tables, refused = STAGES[task.stage](worker, task)
+        tables, receipt = STAGES[task.stage](worker, task)
         parts = {part_name(name, task.partition): table for name, table in tables.items()}
         with holding(folder := worker.run.folder, task.lease):
             files = {name: write_whole(folder, name, parquet_bytes(x)) for name, x in parts.items()}
-            receipt = json.dumps(Receipt(files, worker.cpu_seconds, refused)).encode()
-            write_whole(folder, receipt_name(task.stage, task.partition), receipt)
+            seconds = receipt.cpu_seconds + worker.cpu_seconds
+            content = json.dumps(receipt._replace(files=files, cpu_seconds=seconds)).encode()
+            write_whole(folder, receipt_name(task.stage, task.partition), content)
         return None
     except (Exception, pl.exceptions.PanicException) as error:
         message = safe_message(error, "The summary" if task.part else f"Partition {task.partition}")
     raise RunError(message)  # outside the handler, so that the first error doesn't travel along
 
 
-def _solve(worker: _Worker, task: Task) -> tuple[dict[str, pl.DataFrame], int]:
-    run = worker.run
+def _solve(worker: _Worker, task: Task) -> Done:
+    """Gives everyone a quick try, so that the easy people come first."""
+    run, search = worker.run, worker.run.manifest.settings.search
+    if task.earlier:
+        return _taken_over(StoredRun.finished(task.earlier), task.partition)
     records = layout.read_partition(run, task.partition)
     valid = records.audited
-    solution = worker.solve("main", run.manifest.policy, run.people(valid))
-    tables = {
-        "outcomes": layout.outcomes_table(run, records, solution),
-        "changes": layout.changes_table(run, valid, solution.changes),
-        "people": records.people,
-    }
-    if run.has_table("effects"):
-        tables["effects"] = layout.changes_table(run, valid, solution.effects).drop("cost")
-    return tables, int((solution.status != Status.approved).sum())
+    solution = worker.solve(worker.solver("main", run.manifest.policy), valid)
+    tables = layout.plan_tables(run, valid, solution)
+    tables |= {"outcomes": layout.outcomes_table(run, records, solution), "people": records.people}
+    return tables, BLANK._replace(
+        refused=int((solution.status != Status.approved).sum()),
+        nodes=int(solution.work.sum()),
+        open_rows=int((~solution.plans_proven).sum()) * (search.node_limit > search.quick_limit),
+    )
 
 
-def _what_if(worker: _Worker, task: Task) -> tuple[dict[str, pl.DataFrame], int]:
-    run, frames = worker.run, [WHAT_IF.to_frame()]
-    for fixed, scenario, policy, asked in what_if_questions(run, task.partition, task.refused):
-        if len(asked):
-            solution = worker.solve((fixed, scenario), policy, run.people(asked))
+def _solved_tables(run: StoredRun, partition: int) -> dict[str, pl.DataFrame]:
+    """The outcomes come last, so that a row stays open until its plans are written."""
+    names = filter(run.has_table, ("people", "changes", "effects", "outcomes"))
+    return {name: run.part(name, partition) for name in names}
+
+
+def _taken_over(earlier: StoredRun, partition: int) -> Done:
+    tables = _solved_tables(earlier, partition)
+    refused = counted_as(Count.refused, status_codes(tables["outcomes"]))
+    open_rows = int((~tables["outcomes"]["plans_proven"]).sum())
+    return tables, BLANK._replace(refused=int(refused.sum()), open_rows=open_rows)
+
+
+def _settle(worker: _Worker, task: Task) -> Done:
+    """Solves the open rows again, under the whole limit."""
+    run, tables = worker.run, _solved_tables(worker.run, task.partition)
+    people = tables["people"].filter(~tables["outcomes"]["plans_proven"])
+    limit = run.manifest.settings.search.node_limit
+    solution = worker.solve(worker.solver("main", run.manifest.policy).within(limit), people)
+    for name, lines in layout.plan_tables(run, people, solution).items():
+        kept = tables[name].join(people.select("row"), on="row", how="anti", maintain_order="left")
+        tables[name] = pl.concat([kept, lines]).sort("row", maintain_order=True)
+    solved = layout.solved_columns(run, people, solution)
+    tables["outcomes"] = tables["outcomes"].update(solved, on="row", include_nulls=True)
+    return tables, read_receipt(run, "solve", task.partition)._replace(open_rows=0)
+
+
+def _what_if(worker: _Worker, task: Task) -> Done:
+    run, frames, known = worker.run, [WHAT_IF.to_frame()], WHAT_IF.to_frame()
+    if task.earlier:
+        known = StoredRun.finished(task.earlier).part("what_if", task.partition)
+        known = known.filter(pl.col("status").is_in([Status.optimal.name, Status.infeasible.name]))
+    for fixed, scenario, policy, people in what_if_questions(run, task.partition, task.sample):
+        names = {"fixed_feature": pl.lit(fixed, pl.String), "scenario": pl.lit(scenario, pl.String)}
+        frames += [known.filter(pl.col(name).eq_missing(x) for name, x in names.items())]
+        if len(asked := people.filter(~pl.col("row").is_in(frames[-1]["row"].implode()))):
+            solution = worker.solve(worker.solver((fixed, scenario), policy), asked)
             frame = pl.DataFrame({"row": asked["row"], **layout.result_columns(solution)})
-            names = {
-                "fixed_feature": pl.lit(fixed, pl.String),
-                "scenario": pl.lit(scenario, pl.String),
-            }
             frames.append(frame.with_columns(**names).select(*WHAT_IF))
     worker.solver("main", run.manifest.policy)  # loads the kernels, which is not timed
     start = time.thread_time()
     checks = check_plans(run, task.partition, worker.solvers)
     worker.cpu_seconds += time.thread_time() - start
-    return {"what_if": pl.concat(frames).sort("row", maintain_order=True), "checks": checks}, 0
+    lines = pl.concat(frames).sort("row", maintain_order=True)
+    return {"what_if": lines, "checks": checks}, BLANK
 
 
 class Question(NamedTuple):
@@ -148,11 +198,11 @@ class Question(NamedTuple):
     people: pl.DataFrame
 
 
-def what_if_questions(run: StoredRun, partition: int, refused: int) -> Iterator[Question]:
+def what_if_questions(run: StoredRun, partition: int, sample: Sample) -> Iterator[Question]:
     settings, policy = run.manifest.settings, run.manifest.policy
     outcomes = run.part("outcomes", partition, ["row", "status"])
     status = status_codes(outcomes)
-    chosen = in_sample(outcomes["row"].to_numpy(), refused, settings.what_if.sample, settings.seed)
+    chosen = in_sample(outcomes["row"].to_numpy(), sample.refused, sample.wanted, settings.seed)
     chosen &= counted_as(Count.refused, status)
     people = run.part("people", partition).filter(chosen)
     if settings.what_if.dependence:
@@ -166,7 +216,8 @@ def what_if_questions(run: StoredRun, partition: int, refused: int) -> Iterator[
         yield Question(None, name, scenario, people)
 
 
-STAGES: dict[str, Callable[[_Worker, Task], tuple[dict[str, pl.DataFrame], int]]] = {
+STAGES: dict[str, Callable[[_Worker, Task], Done]] = {
     "solve": _solve,
+    "settle": _settle,
     "what_if": _what_if,
 }

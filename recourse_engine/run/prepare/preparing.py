@@ -24,6 +24,7 @@ from recourse_engine.population.facts import facts_of
 from recourse_engine.population.files.finding import DATE
 from recourse_engine.population.files.sources import Each, Source
 from recourse_engine.population.survey import Survey
+from recourse_engine.run.pacing import partition_rows
 from recourse_engine.run.prepare import doubts, profiling, surveying
 from recourse_engine.run.prepare.agreement import against_lenders_scores
 from recourse_engine.run.prepare.inputs import Checked
@@ -37,10 +38,8 @@ from recourse_engine.store.manifest import Inputs, Manifest
 from recourse_engine.store.row_tables import stored_names
 
 LIBRARIES = ("recourse-audit", "numpy", "scipy", "polars", "numba", "pulp", "highspy", "prefect")
-PARTITIONS_WANTED = 32
 ROWS_FOR_WORKERS = 300_000
 """With fewer, starting the workers would take longer than the check."""
-LEAST_PARTITION_ROWS, MOST_PARTITION_ROWS = 4_000, 50_000
 
 
 class Prepared(NamedTuple):
@@ -49,6 +48,8 @@ class Prepared(NamedTuple):
     """Of the models."""
     libraries: list[Library]
     """The fitted objects, to which the plans will be put."""
+    people: np.ndarray
+    """A sample of those who are audited."""
 
 
 def prepare(request: Request, scratch: Path, each: Each = map) -> Prepared:
@@ -92,8 +93,10 @@ def _prepare(request: Request, scratch: Path, each: Each) -> Prepared:
     libraries = [
         Library.of(ours.beside(model), fitted, surveys.data) for ours, fitted in checked.fitted
     ]
-    manifest = _manifest(checked, judge, surveys, libraries, specs, controls)
-    return Prepared(manifest, checked.copies, libraries)
+    people = surveys.data.people(judge.model)
+    judge.formulas.fill_in(people)
+    manifest = _manifest(checked, judge, surveys, people, libraries, specs, controls)
+    return Prepared(manifest, checked.copies, libraries, people)
 
 
 def check_ahead(request: Request) -> bool:
@@ -120,16 +123,14 @@ def _manifest(
     checked: Checked,
     judge: Judge,
     surveys: surveying.Surveys,
+    people: np.ndarray,
     libraries: list[Library],
     specs: list[attributes.AttributeSpec],
     controls: list[attributes.AttributeSpec],
 ) -> Manifest:
     audit, (policy, scenarios) = checked.audit, resolve_policies(checked, judge, surveys.reference)
-    people = surveys.data.people(judge.model)
-    judge.formulas.fill_in(people)
     checked.notices += _doubts(checked, judge, people, surveys.data)
     rows, readable = sum(source.rows for source in checked.data), checked.readable(judge.model)
-    usual = min(max(-(-rows // PARTITIONS_WANTED), LEAST_PARTITION_ROWS), MOST_PARTITION_ROWS)
     columns = [*judge.model.stored(checked.layout), *filter(None, [audit.id])]
     columns += [column for spec in (*specs, *controls) for column in spec.columns]
     profile = profiling.make_profile(judge, policy, people, surveys)
@@ -154,7 +155,7 @@ def _manifest(
         columns=stored_names(columns, [fact.name for fact in facts_of(audit.population)]),
         id_type=None if audit.id is None else _id_type(checked.data, audit.id),
         rows=rows,
-        partition_rows=audit.search.partition_rows or usual,
+        partition_rows=audit.search.partition_rows or partition_rows(rows),
         notices=notices,
         agreement=agreement,
         readable=readable,

@@ -115,5 +115,5 @@ def _notices(summary: Summary, sums: BlockSums) -> Iterator[Notice]:
             f"For {unproven:,} people the search limit came before a proof. None of them is "
             "counted as having no recourse: figures leave out those with no plan yet, and "
             "intervals reach as far as they could take them.",
-            "Raise search.node_limit to settle them.",
+            "Raise search.node_limit, and run again with --reuse and this folder.",
         )

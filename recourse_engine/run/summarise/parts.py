@@ -100,7 +100,7 @@ class Parts:
     def what_if(self, _: int) -> WhatIf:
         manifest, settings = self.run.manifest, self.run.manifest.settings
         is_asked = settings.what_if.dependence or manifest.scenarios
-        rows = sampled_rows(self.run, Count.refused, settings.what_if.sample if is_asked else 0)
+        rows = sampled_rows(self.run, Count.refused, manifest.what_if_sample if is_asked else 0)
         base, attributes = self._of(self.run.lines("outcomes", rows))
         table = pl.concat(self.run.parts("what_if"))
 

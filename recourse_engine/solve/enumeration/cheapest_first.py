@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recourse_engine.model.heads import Called
 from recourse_engine.solve.batch import Answers, Batch, staying
 from recourse_engine.solve.enumeration.guessing import guessed_plan
 from recourse_engine.solve.enumeration.network import Pruner
@@ -16,6 +17,10 @@ from recourse_engine.solve.tables import Goal
 from recourse_engine.solve.variables import DRIVER, Variables
 
 PLANS_A_NODE, MOST_PLANS = 5, 2_000_000
+PICKLE_A_PLAN, DEAREST_PLAN = 150_000, 20
+"""A large fitted object is slow to call, so a plan counts once for so many letters of pickle."""
+SHARE_WITHOUT_HOPE = 1 / 30
+"""Of the limit, for a lower bound, where the plans under the best are too many for a proof."""
 CUTOFF_GROWTH = 1.3
 FIRST_RING, PEOPLE_A_CALL = 1_500, 32
 """A call of a fitted object has a cost of its own, so people's first plans share one."""
@@ -32,7 +37,7 @@ class Ring(NamedTuple):
 def enumerate_plans(variables: Variables, goal: Goal, batch: Batch, answers: Answers) -> None:
     answers.cells[:] = staying(variables, batch)
     if not variables.policy.rules:
-        answers.results[:] = np.inf, np.inf, 0, True
+        answers.results[:] = np.inf, np.inf, 0, 0, True
         return
     for start in range(0, len(batch.cells), PEOPLE_A_CALL):
         places = range(len(batch.cells))[start : start + PEOPLE_A_CALL]
@@ -43,6 +48,8 @@ def enumerate_plans(variables: Variables, goal: Goal, batch: Batch, answers: Ans
             result, moves = answers.results[at], search.person.moves
             result["proven"] = search.clear(ring, passing) or search.go_on(goal.takes_any_plan)
             result["cost"], result["lower_bound"] = search.cost, min(search.cleared, search.cost)
+            plans = search.person.tried + _most_plans(variables, goal) - search.person.left
+            result["work"] = plans * _weight_of_plan(variables) // PLANS_A_NODE
             for lever, pick in enumerate(() if search.best is None else search.best):
                 answers.cells[at, lever] = moves[lever].cell[pick]
                 answers.steps[at, lever] = moves[lever].step[pick]
@@ -64,8 +71,17 @@ def try_plans(variables: Variables, goal: Goal, batch: Batch, plans: Answers) ->
 
 
 def _person(variables: Variables, goal: Goal, batch: Batch, at: int) -> Person:
-    most = min(PLANS_A_NODE * goal.node_limit, MOST_PLANS)
-    return Person(variables, batch.take(slice(at, at + 1)), most)
+    return Person(variables, batch.take(slice(at, at + 1)), _most_plans(variables, goal))
+
+
+def _most_plans(variables: Variables, goal: Goal) -> int:
+    return min(-(-PLANS_A_NODE * goal.node_limit // _weight_of_plan(variables)), MOST_PLANS)
+
+
+def _weight_of_plan(variables: Variables) -> int:
+    heads = (model.head for model in variables.judge.models)
+    size = sum(len(head.pickled) for head in heads if isinstance(head, Called))
+    return min(size // PICKLE_A_PLAN + 1, DEAREST_PLAN)
 
 
 class _Rings:
@@ -98,7 +114,10 @@ class _Rings:
                 return True
         if self.person.left > 0 and (pruner := Pruner.of(self.person, self.cost)):
             return self._through_survivors(pruner)
-        return any(map(self.clear, self._rings(self.person.left)))
+        most = self.person.left
+        if guess is not None and not _plans_within(self.person, self.cost, most):
+            most = round(SHARE_WITHOUT_HOPE * most)
+        return any(map(self.clear, self._rings(most)))
 
     def _keep(self, plan: np.ndarray) -> None:
         self.best, self.cost = plan, float(self.person.costs(plan[None])[0])

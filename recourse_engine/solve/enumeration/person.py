@@ -33,6 +33,7 @@ class Person:
         self.variables, self.batch, self.judge = variables, batch, variables.judge
         self.left = most
         """How many more plans may be tried."""
+        self.tried = 0
         self.cap = variables.policy.max_changes or len(variables.policy.rules)
         self.old, self.stays = batch.values[0, 1:], staying(variables, batch)[0]
         self.complete_up_to = math.inf
@@ -72,6 +73,7 @@ class Person:
 
     def applied(self, picks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The person as they are, and with each plan's changes."""
+        self.tried += len(picks)
         return self._people([x.value[pick] for x, pick in zip(self.moves, picks.T, strict=True)])
 
     def _moves(self, lever: int) -> Moves:

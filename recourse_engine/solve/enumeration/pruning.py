@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recourse_engine.solve.jit import entry, inlined, kernel, signed
+from recourse_engine.solve.compiler.jit import entry, kernel, signed
 
 ACTIVATIONS = ("relu", "identity", "tanh", "logistic")
 RELU, IDENTITY, TANH, LOGISTIC = range(4)
@@ -89,7 +89,7 @@ def list_survivors(
     return count, boxes
 
 
-@inlined
+@kernel
 def _trim(levers: Levers, work: Work, box: np.ndarray, cutoff: float) -> tuple[float, int]:
     """Drops what breaks the cutoff or the cap. Returns what is left of each."""
     room, free = cutoff, levers.cap
@@ -107,7 +107,7 @@ def _trim(levers: Levers, work: Work, box: np.ndarray, cutoff: float) -> tuple[f
     return room, free
 
 
-@inlined
+@kernel
 def _measure_reach(levers: Levers, work: Work, box: np.ndarray) -> None:
     """How far each input can shift from where the cheapest moves put it."""
     for lever in range(len(box)):
@@ -124,14 +124,14 @@ def _measure_reach(levers: Levers, work: Work, box: np.ndarray) -> None:
             reach[LOW_RATE, axis], reach[HIGH_RATE, axis] = low_rate, high_rate
 
 
-@inlined
+@kernel
 def _relax_units(layers: Layers, levers: Levers, work: Work, room: float, free: int) -> None:
     """Forwards, each unit as its centre, a linear form of the shifts, and some noise."""
     units, inputs = work.units, layers.sizes[0]
     for layer in range(len(layers.sizes) - 1):
         for unit in range(layers.sizes[layer + 1]):
             weights, form = layers.weights[layer, unit], work.forms[layer, unit]
-            centre, noise = weights[-1], 0.0
+            centre, noise = weights[len(weights) - 1], 0.0
             for axis in range(inputs):
                 form[axis] = weights[axis] if layer == 0 else 0.0
             for lever in range(len(work.near) if layer == 0 else 0):
@@ -179,14 +179,14 @@ def _most_of(
     return min(moving + min(staying, free * largest), best_rate * room)
 
 
-@inlined
+@kernel
 def _activated(kind: int, value: float) -> float:
     if kind >= TANH:
         return np.tanh(value) if kind == TANH else (np.tanh(value / 2) + 1) / 2
     return max(value, 0.0) if kind == RELU else value
 
 
-@inlined
+@kernel
 def _between_lines(kind: int, low: float, high: float) -> tuple[float, float, float]:
     """The chord's slope. The curve is farthest from it at an end, at 0, or where it is as steep."""
     rise = _activated(kind, high) - _activated(kind, low)
@@ -201,7 +201,7 @@ def _between_lines(kind: int, low: float, high: float) -> tuple[float, float, fl
     return slope, (least + most) / 2, (most - least) / 2
 
 
-@inlined
+@kernel
 def _list_gains(layers: Layers, levers: Levers, work: Work, box: np.ndarray) -> float:
     """Returns what they must add up to. Backwards, the noise of different paths can cancel."""
     units, last = work.units, len(layers.sizes) - 2
@@ -224,7 +224,7 @@ def _list_gains(layers: Layers, levers: Levers, work: Work, box: np.ndarray) -> 
     return need
 
 
-@inlined
+@kernel
 def _may_win(
     levers: Levers, work: Work, box: np.ndarray, need: float, room: float, free: int
 ) -> bool:
@@ -284,7 +284,7 @@ def _best_at(
     return gain, cost
 
 
-@inlined
+@kernel
 def _halve(levers: Levers, work: Work, box: np.ndarray, free: int) -> bool:
     """Pushes the half that the bound favours. False for a single plan."""
     chosen, widest, undecided = -1, -1.0, 0

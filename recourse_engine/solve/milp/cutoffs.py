@@ -6,7 +6,7 @@ within the first cutoff that holds one is the cheapest of all.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -43,7 +43,7 @@ def solve_milp(
     links: Links,
     batch: Batch,
     scratch: Scratch,
-    trees: Trees | None,
+    trees: Trees,
     answers: Answers,
 ) -> None:
     precision = np.float32 if links.models[0]["is_float32"] else np.float64
@@ -57,17 +57,20 @@ def solve_milp(
                 score += precision(next(x.value for x in leaves if x.holds(plan["cell"])))
             return goal.low <= float(score) <= goal.high
 
-        plan, result["lower_bound"], result["proven"] = _cheapest_plan(choices, goal, is_approved)
+        whole = WorkLeft(goal.node_limit, FREE_VARIABLES + VARIABLES_A_NODE * goal.node_limit)
+        left = replace(whole)
+        plan, *proof = _cheapest_plan(choices, goal, is_approved, left)
+        result["lower_bound"], result["proven"] = proof
+        result["work"] = whole.nodes - left.nodes + whole.variables - left.variables
         result["cost"] = np.inf if plan is None else plan["cost"].sum()
         answers.cells[person] = scratch.levers["present_cell"] if plan is None else plan["cell"]
 
 
 def _cheapest_plan(
-    choices: Choices, goal: Goal, is_approved: IsApproved
+    choices: Choices, goal: Goal, is_approved: IsApproved, left: WorkLeft
 ) -> tuple[np.ndarray | None, float, bool]:
     """Returns the plan's options, a lower bound on the cost, and whether the answer is proven."""
     lower_bound = 0.0
-    left = WorkLeft(goal.node_limit, FREE_VARIABLES + VARIABLES_A_NODE * goal.node_limit)
     for cutoff in _cutoffs(choices, goal):
         plan, proven = _plan_within(
             choices.within(cutoff, goal.max_changes), goal, cutoff, is_approved, left
@@ -123,7 +126,7 @@ def _out_of_reach(choices: Choices, goal: Goal) -> bool:
 
 
 def _choices(
-    tables: Tables, goal: Goal, batch: Batch, scratch: Scratch, trees: Trees | None, person: int
+    tables: Tables, goal: Goal, batch: Batch, scratch: Scratch, trees: Trees, person: int
 ) -> Choices:
     options = [scratch.options[span["start"] : span["stop"]] for span in scratch.spans[0]]
     moved = [] if goal.bans_bins else batch.earlier[person] != scratch.levers["present_cell"]

@@ -19,10 +19,10 @@ class Leaf(NamedTuple):
 
 
 def reachable_leaves(
-    trees: Trees | None, places: np.ndarray, options: list[np.ndarray]
+    trees: Trees, places: np.ndarray, options: list[np.ndarray]
 ) -> list[list[Leaf]]:
     """For each of the model's own trees. `places` has the person's fixed features."""
-    if trees is None:
+    if not len(trees.trees):
         return []
     every = [frozenset(of_lever["cell"].tolist()) for of_lever in options]
 

@@ -3,21 +3,22 @@
 import numpy as np
 
 from recourse_engine.solve.batch import Answers, Batch
-from recourse_engine.solve.jit import entry, inlined, signed
+from recourse_engine.solve.compiler.jit import entry, kernel, signed
+from recourse_engine.solve.compiler.references import referred
 from recourse_engine.solve.links import Links
 from recourse_engine.solve.search.accept.acceptance import TIE
 from recourse_engine.solve.search.accept.holding import PLAN, holds
 from recourse_engine.solve.search.examine import examine
+from recourse_engine.solve.search.lookups import is_spent
 from recourse_engine.solve.search.proof.options import build_root, place_person
-from recourse_engine.solve.search.proof.planting import copy_leaves
 from recourse_engine.solve.search.scratch import Scratch
-from recourse_engine.solve.tables import Goal, Tables
+from recourse_engine.solve.tables import WORK_A_NODE, Goal, Tables
 from recourse_engine.solve.trees import Trees
-from recourse_engine.solve.variables import DRIVER, STAYS
+from recourse_engine.solve.variables import DRIVER, FOLLOWER, STAYS
 
-FIRST_TRY_NODES = 100
+PATIENCE = 100
 FIRST_CUTOFF_SHARE = 1 / 64
-CUTOFF_GROWTH = 1.15
+GROWTH, TARGET_GROWTH = 2.0, 1.15
 
 
 @entry
@@ -27,12 +28,33 @@ def search(
     links: Links,
     batch: Batch,
     scratch: Scratch,
-    trees: Trees | None,
+    trees: Trees,
+    answers: Answers,
+) -> None:
+    _search(
+        referred(tables),
+        referred(goal),
+        referred(links),
+        referred(batch),
+        referred(scratch),
+        referred(trees),
+        answers,
+    )
+
+
+@kernel
+def _search(
+    tables: Tables,
+    goal: Goal,
+    links: Links,
+    batch: Batch,
+    scratch: Scratch,
+    trees: Trees,
     answers: Answers,
 ) -> None:
     for person in range(len(batch.cells)):
         scratch.state[0].best_cost, scratch.state[0].nodes = np.inf, 0
-        scratch.state[0].stopped = False
+        scratch.state[0].stopped, scratch.state[0].work = False, 0
         for at in range(batch.starts.shape[1]):
             lever = tables.levers[at]
             scratch.levers[at].best_cell = (
@@ -43,6 +65,7 @@ def search(
             tables, goal, links, batch, scratch, trees, person
         )
         answer.cost, answer.nodes = scratch.state[0].best_cost, scratch.state[0].nodes
+        answer.work = max(answer.nodes, scratch.state[0].work // WORK_A_NODE)
         for at in range(batch.starts.shape[1]):
             answers.cells[person, at] = scratch.levers[at].best_cell
             answers.steps[person, at] = links.variables[at].best_step
@@ -55,13 +78,34 @@ def judge_plans(
     links: Links,
     batch: Batch,
     scratch: Scratch,
-    trees: Trees | None,
+    trees: Trees,
     plans: Answers,
 ) -> None:
     """Puts given plans through `holds`. One that doesn't hold gets an infinite cost."""
+    _judge(
+        referred(tables),
+        referred(goal),
+        referred(links),
+        referred(batch),
+        referred(scratch),
+        referred(trees),
+        plans,
+    )
+
+
+@kernel
+def _judge(
+    tables: Tables,
+    goal: Goal,
+    links: Links,
+    batch: Batch,
+    scratch: Scratch,
+    trees: Trees,
+    plans: Answers,
+) -> None:
     state = scratch.state[0]
     for person in range(len(batch.cells)):
-        state.nodes, state.stopped = 0, False
+        state.nodes, state.work, state.stopped = 0, 0, False
         place_person(tables, goal, links, batch, scratch, person)
         for at in range(batch.starts.shape[1]):
             cell, is_driver = plans.cells[person, at], tables.levers[at].kind == DRIVER
@@ -75,87 +119,73 @@ def judge_plans(
         plans.results[person].proven = not state.stopped
 
 
-@inlined
+@kernel
 def _solve(
     tables: Tables,
     goal: Goal,
     links: Links,
     batch: Batch,
     scratch: Scratch,
-    trees: Trees | None,
+    trees: Trees,
     person: int,
 ) -> tuple[float, bool]:
     """Returns a lower bound on the cost, and whether the best plan is proven.
 
+    Most plans are cheap, and few leaves are in reach of a cheap plan. So a large model is searched
+    under a ceiling that doubles. One that is slow to clear and shows no plan is passed over.
+
     A narrow target is hard to hit, and a search that starts with a dear plan gets lost among
-    dear ones. So unless a first try ends quickly, a target is searched under growing cutoffs.
+    dear ones. So unless a first try ends quickly, a target's ceilings are all cleared in turn.
     """
-    state = scratch.state[0]
-    is_first_try = goal.side == 0 and goal.node_limit > FIRST_TRY_NODES
-    ceiling, lower_bound = np.inf, 0.0
+    state, is_target = scratch.state[0], goal.side == 0
+    is_first_try = is_target and goal.node_limit > PATIENCE
+    ceiling, lower_bound = goal.first_cutoff, 0.0
     while True:
-        build_root(tables, goal, links, batch, scratch, trees, person)
-        dearest = _dearest_plan(scratch)
         state.cutoff = min(ceiling, state.best_cost * (1 - TIE))
-        bound = _explore(
-            tables,
-            goal,
-            links,
-            batch,
-            scratch,
-            trees,
-            FIRST_TRY_NODES if is_first_try else goal.node_limit,
-        )
+        dearest = build_root(tables, goal, links, batch, scratch, trees, person)
+        may_give_up = is_first_try if is_target else ceiling < np.inf
+        bound = _explore(tables, goal, links, batch, scratch, trees, may_give_up)
         lower_bound = max(lower_bound, min(bound, ceiling, state.best_cost))
         is_exhausted = state.depth < 0
         if is_exhausted and (state.best_cost <= ceiling or state.cutoff == 0):
             return state.best_cost, True
-        if state.stopped or not (is_exhausted or is_first_try):
+        if state.stopped or (is_spent(goal, scratch) and not is_exhausted):
             return lower_bound, False
         if is_first_try:
             ceiling = max(lower_bound, min(state.best_cost, dearest) * FIRST_CUTOFF_SHARE)
-        ceiling = ceiling * CUTOFF_GROWTH if 0 < ceiling < dearest else np.inf
-        is_first_try = False
+        ceiling *= TARGET_GROWTH if is_target else GROWTH
+        ceiling, is_first_try = ceiling if 0 < ceiling < dearest else np.inf, False
 
 
-@inlined
-def _dearest_plan(scratch: Scratch) -> float:
-    cost = 0.0
-    for span in scratch.spans[0]:
-        cost += scratch.options[span.stop - 1].cost
-    return cost
-
-
-@inlined
+@kernel
 def _explore(
     tables: Tables,
     goal: Goal,
     links: Links,
     batch: Batch,
     scratch: Scratch,
-    trees: Trees | None,
-    node_limit: int,
+    trees: Trees,
+    may_give_up: bool,
 ) -> float:
-    """Searches from the root. Returns the least bound of the nodes that the limit left open."""
+    """Searches from the root. Returns the least bound of the nodes that it left open."""
     state = scratch.state[0]
-    state.depth, state.fresh = 0, True
-    while state.depth >= 0 and state.nodes < node_limit:
+    state.depth, state.fresh, last = 0, True, state.nodes + PATIENCE
+    while state.depth >= 0 and not state.stopped and not is_spent(goal, scratch):
+        if may_give_up and state.nodes >= last and (goal.side == 0 or state.best_cost == np.inf):
+            break
         state.nodes += 1
-        stays_open = examine(tables, goal, links, batch, scratch, trees)
-        if state.stopped:
-            break
-        if not stays_open:
+        if examine(tables, goal, links, batch, scratch, trees):
+            state.stopped |= not _split(scratch)
+        elif not state.stopped:
             state.depth -= 1
-        elif not _split(scratch, trees):
-            break
     bound = np.inf
     for depth in range(state.depth + 1):
         bound = min(bound, scratch.nodes[depth].lower_bound)
     return bound
 
 
-@inlined
-def _split(scratch: Scratch, trees: Trees | None) -> bool:
+@kernel
+def _split(scratch: Scratch) -> bool:
     """Pushes one half of the node, and leaves the other in its place. False if out of memory."""
     state, split = scratch.state[0], scratch.split[0]
     depth = state.depth
@@ -168,9 +198,9 @@ def _split(scratch: Scratch, trees: Trees | None) -> bool:
     scratch.nodes[depth + 1] = scratch.nodes[depth]
     for at in range(scratch.ceilings.shape[1]):
         scratch.ceilings[depth + 1, at] = scratch.ceilings[depth, at]
-    if trees is not None:  # noqa: SIM102 (numba drops only a test that stands alone)
-        if not copy_leaves(scratch, trees):
-            return False
+    grove = scratch.nodes[depth + 1].grove
+    if grove.is_planted and grove.stop.trees > grove.base.trees:
+        grove.base = grove.stop
     for at in range(len(scratch.levers)):
         span, child = scratch.spans[depth, at], scratch.spans[depth + 1, at]
         start, stop = signed(span.start), signed(span.stop)
@@ -187,7 +217,7 @@ def _split(scratch: Scratch, trees: Trees | None) -> bool:
     return True
 
 
-@inlined
+@kernel
 def _start_of_dear_half(scratch: Scratch) -> int:
     """Whatever was proposed, neither half is empty."""
     split, options = scratch.split[0], scratch.options
@@ -195,6 +225,8 @@ def _start_of_dear_half(scratch: Scratch) -> int:
     start, stop = signed(span.start), signed(span.stop)
     if not split.by_cost:
         return start + 1
+    if scratch.levers[split.lever].kind == FOLLOWER:
+        return min(max(start + signed(split.cost) - options[start].cell + 1, start + 1), stop - 1)
     if options[start + 1].cost == options[stop - 1].cost:
         return max(start + 1, (start + stop) // 2)
     middle = start + 1

@@ -3,55 +3,54 @@
 import numpy as np
 
 from recourse_engine.solve.batch import Batch
-from recourse_engine.solve.jit import inlined, signed
+from recourse_engine.solve.compiler.jit import kernel, signed
 from recourse_engine.solve.links import Links
 from recourse_engine.solve.search.accept.acceptance import model_score, offer, trial_score
 from recourse_engine.solve.search.accept.drivers import has_wide_block
 from recourse_engine.solve.search.accept.further_plans import Novelty, novelty
 from recourse_engine.solve.search.accept.thresholds import passes
+from recourse_engine.solve.search.bounding import bound_node
 from recourse_engine.solve.search.hints.branching import choose_split, part_staying_from_moving
-from recourse_engine.solve.search.hints.linked import settle_followers, slide_drivers
-from recourse_engine.solve.search.hints.slopes import climb_slopes
-from recourse_engine.solve.search.hints.swaps import aim_for_average, improve
-from recourse_engine.solve.search.proof.followers import credit_drivers, follow_links
-from recourse_engine.solve.search.proof.leaf_messages import pass_leaf_messages
-from recourse_engine.solve.search.proof.leaves import cheapest_leaves, fold_settled_trees
-from recourse_engine.solve.search.proof.members import ask_of_member, lower_ceiling
-from recourse_engine.solve.search.proof.messages import pass_messages, reset_messages
+from recourse_engine.solve.search.hints.linked import has_a_chance, settle_followers
+from recourse_engine.solve.search.hints.swaps import aim_for_average
+from recourse_engine.solve.search.proof.followers import (
+    follow_links,
+)
+from recourse_engine.solve.search.proof.members import ask_of_member
 from recourse_engine.solve.search.proof.node import (
     drop_unaffordable,
     fold_settled_levers,
-    list_zones,
 )
-from recourse_engine.solve.search.proof.relaxation import MOST_PRICE, drop_trailing, find_price
-from recourse_engine.solve.search.proof.slopes import credit_slopes
-from recourse_engine.solve.search.proof.witnesses import turn_to_a_missed_model
-from recourse_engine.solve.search.scratch import CHEAP, TRIAL, Scratch
+from recourse_engine.solve.search.proof.relaxation import drop_trailing
+from recourse_engine.solve.search.proof.trees.sweep import drop_dominated
+from recourse_engine.solve.search.proof.witnesses import missed_model, restart_node
+from recourse_engine.solve.search.scratch import TRIAL, Scratch
 from recourse_engine.solve.tables import Goal, Tables
 from recourse_engine.solve.trees import Trees
 from recourse_engine.solve.variables import DRIVER
 
-FIRST_PLAN_CLIMBS = 12
 # Another round pays if this share of the options died, or if a large node's slack shrank so.
 MANY_DIED = 0.25
 LARGE_NODE = 50
-SLACK_SHRANK, SLACK_SHRANK_ON_TREES = 0.95, 0.75
+SLACK_SHRANK = 0.95
 MOST_ROUNDS = 50
+WORK_AN_OPTION, WORK_A_ROUND = 4, 300
 
 
-@inlined
+@kernel
 def examine(
-    tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, trees: Trees | None
+    tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, trees: Trees
 ) -> bool:
     """Returns whether the node may hold a better plan. If so, `scratch.split` says how to go on."""
     state = scratch.state[0]
-    last_slack, rounds, models_missed = np.inf, 0, 0
+    node, last_slack, rounds, models_missed = scratch.nodes[state.depth], np.inf, 0, 0
     if len(links.models) > 1 and not _drop_unscored_stays(batch, scratch):
         return False
+    if node.grove.is_rough and node.grove.is_planted:
+        restart_node(tables, goal, links, batch, scratch, trees, signed(node.model))
     while not state.stopped and drop_unaffordable(goal, scratch):
         if len(links.models) > 1 and links.head[0].threshold < 0:
-            model = links.models[scratch.nodes[state.depth].model]
-            state.low, state.high = model.low, model.high
+            state.low, state.high = links.models[node.model].low, links.models[node.model].high
         if goal.needs_full_decision and not (
             follow_links(tables, goal, links, batch, scratch) and drop_unaffordable(goal, scratch)
         ):
@@ -60,20 +59,18 @@ def examine(
         if new_plans == Novelty.none:
             return False
         options = _try_cheapest(scratch, batch.starts.shape[1])
+        state.work += WORK_A_ROUND + WORK_AN_OPTION * options
         if goal.needs_full_decision:
-            if offer(tables, goal, links, batch, scratch, trees) or _is_one_plan(
-                links, scratch, options
-            ):
+            if _is_decided(tables, goal, links, batch, scratch, trees, options):
                 return False
             models_missed = _choose_model(tables, goal, links, batch, scratch, trees, rounds)
         fold_settled_levers(tables, scratch)
-        if trees is not None:
-            fold_settled_trees(goal, scratch, trees)
+        is_one = options == len(scratch.levers)
         if not goal.needs_full_decision and (
-            _is_solved(tables, goal, links, batch, scratch, trees) or options == len(scratch.levers)
+            _is_solved(tables, goal, links, batch, scratch, trees, is_one) or is_one
         ):
             return False
-        if not _bound(tables, goal, links, batch, scratch, trees):
+        if not bound_node(tables, goal, links, batch, scratch, trees):
             return False
         if state.cutoff < cutoff:
             continue
@@ -82,16 +79,41 @@ def examine(
             return True
         choose_split(tables, goal, links, batch, scratch, trees)
         died, rounds = drop_trailing(goal, scratch), rounds + 1
-        shrank = SLACK_SHRANK if trees is None else SLACK_SHRANK_ON_TREES
-        tightens = options > LARGE_NODE and state.slack < last_slack * shrank
+        if len(trees.trees) and goal.drops_equals:
+            drop_dominated(goal, scratch, trees)
+        tightens = options > LARGE_NODE and state.slack < last_slack * SLACK_SHRANK
         span, last_slack = scratch.spans[state.depth, scratch.split[0].lever], state.slack
-        another_round_pays = died >= MANY_DIED or (tightens and rounds <= MOST_ROUNDS)
+        another_round_pays = died >= MANY_DIED or (
+            tightens and rounds <= MOST_ROUNDS and not len(trees.trees)
+        )
         if not another_round_pays and rounds >= models_missed and span.stop > span.start + 1:
             return True
     return False
 
 
-@inlined
+@kernel
+def _is_decided(
+    tables: Tables,
+    goal: Goal,
+    links: Links,
+    batch: Batch,
+    scratch: Scratch,
+    trees: Trees,
+    options: int,
+) -> bool:
+    """Whether the cheapest options are a plan, or no other plan of the node can fare better."""
+    is_one = _is_one_plan(links, scratch, options)
+    is_tried = is_one or has_a_chance(tables, goal, links, batch, scratch, trees)
+    if (is_tried and offer(tables, goal, links, batch, scratch, trees)) or is_one:
+        return True
+    _try_cheapest(scratch, batch.starts.shape[1])
+    return (
+        _has_one_score(links, scratch)
+        and not goal.low <= model_score(tables, links, scratch, trees) <= goal.high
+    )
+
+
+@kernel
 def _drop_unscored_stays(batch: Batch, scratch: Scratch) -> bool:
     """Returns whether each lever that must move still has an option."""
     state, is_possible = scratch.state[0], True
@@ -103,7 +125,7 @@ def _drop_unscored_stays(batch: Batch, scratch: Scratch) -> bool:
     return is_possible
 
 
-@inlined
+@kernel
 def _is_one_plan(links: Links, scratch: Scratch, options: int) -> bool:
     levers, is_one = links.boxes.shape[1], True
     for at in range(levers):
@@ -111,14 +133,25 @@ def _is_one_plan(links: Links, scratch: Scratch, options: int) -> bool:
     return is_one and options == levers
 
 
-@inlined
+@kernel
+def _has_one_score(links: Links, scratch: Scratch) -> bool:
+    """Then a miss by less than the bounds' rounding need not be shown for each driver's step."""
+    state = scratch.state[0]
+    is_one = len(links.models) == 1 and not len(links.slopes) and links.head[0].threshold < 0
+    for at in range(len(scratch.levers)):
+        span = scratch.spans[state.depth, at]
+        is_one &= scratch.levers[at].kind == DRIVER or span.stop == span.start + 1
+    return is_one and links.head[0].overshoot == 0
+
+
+@kernel
 def _choose_model(
     tables: Tables,
     goal: Goal,
     links: Links,
     batch: Batch,
     scratch: Scratch,
-    trees: Trees | None,
+    trees: Trees,
     rounds: int,
 ) -> int:
     """Each round takes the next model that refuses the cheapest options. Returns how many do."""
@@ -127,10 +160,9 @@ def _choose_model(
     for model in links.models:
         model.is_missed = model.share > 0 if is_average else not passes(goal, links, model)
         missed += model.is_missed
-    if len(links.models) > 1 and turn_to_a_missed_model(
-        tables, goal, links, batch, scratch, trees, min(rounds, 1)
-    ):
-        state.side = 0.0  # so that the messages start afresh
+    chosen = missed_model(links, scratch, min(rounds, 1))
+    if chosen != scratch.nodes[state.depth].model:
+        restart_node(tables, goal, links, batch, scratch, trees, chosen)
     if is_average:
         ask_of_member(goal, links, scratch)
         aim_for_average(goal, links, scratch)
@@ -139,7 +171,7 @@ def _choose_model(
     return missed
 
 
-@inlined
+@kernel
 def _try_cheapest(scratch: Scratch, levers: int) -> int:
     """Puts each cheapest option in TRIAL, and returns how many of the levers' are alive."""
     options = 0
@@ -150,70 +182,26 @@ def _try_cheapest(scratch: Scratch, levers: int) -> int:
     return options
 
 
-@inlined
+@kernel
 def _is_solved(
-    tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, trees: Trees | None
+    tables: Tables,
+    goal: Goal,
+    links: Links,
+    batch: Batch,
+    scratch: Scratch,
+    trees: Trees,
+    is_one: bool,
 ) -> bool:
     """If the cheapest options are a plan, none in the node is cheaper."""
-    score = trial_score(tables, scratch)
-    if trees is not None:
-        score += cheapest_leaves(tables, scratch, trees)
+    if len(trees.trees) and not (is_one or scratch.state[0].fresh or goal.side == 0):
+        return False  # scoring every tree is slow, and the bound soon says as much
+    score = (
+        model_score(tables, links, scratch, trees)
+        if len(trees.trees)
+        else trial_score(tables, scratch)
+    )
     scratch.state[0].cheapest_score = score
     if not goal.low - goal.rounding <= score <= goal.high + goal.rounding:
         return False
     scratch.state[0].cheapest_score = model_score(tables, links, scratch, trees)
     return offer(tables, goal, links, batch, scratch, trees)
-
-
-@inlined
-def _bound(
-    tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, trees: Trees | None
-) -> bool:
-    """Bounds the node and looks for a plan in it. Returns whether it may hold a better one.
-
-    Of a target's two ends, only the one that the cheapest options miss is used. Leaving out a
-    constraint keeps a bound valid.
-    """
-    state = scratch.state[0]
-    node = scratch.nodes[state.depth]
-    side = goal.side if goal.side != 0 else 1.0 if state.cheapest_score < state.low else -1.0
-    edge, turned = state.low if side > 0 else state.high, side != state.side
-    state.side, state.need = side, side * (edge - node.constant) - goal.rounding + goal.clearance
-    list_zones(scratch)
-    if state.fresh or turned:
-        reset_messages(tables, scratch)
-    if state.fresh:
-        cutoff, state.fresh = state.cutoff, False
-        climbs = FIRST_PLAN_CLIMBS if trees is None else 2 * FIRST_PLAN_CLIMBS
-        improve(tables, goal, links, batch, scratch, trees, signed(climbs))
-        if state.cutoff < cutoff:
-            guess = min(
-                abs(edge + side * state.lift - state.cheapest_score) / 2,
-                MOST_PRICE * goal.score_span,
-            )
-            node.price = guess / state.cutoff if state.cutoff > 0 else 0.0
-            return True
-    pass_messages(tables, scratch)
-    if trees is not None:
-        pass_leaf_messages(scratch, trees)
-    if goal.needs_full_decision:
-        credit_drivers(links, scratch, batch.starts.shape[1])
-        if len(links.slopes):
-            credit_slopes(tables, links, batch, scratch)
-        if state.cutoff == np.inf:
-            slide_drivers(tables, goal, links, batch, scratch, trees)
-            if state.cutoff < np.inf:
-                return True
-    if not find_price(goal, scratch) and not state.asks_nothing:
-        return False
-    if links.head[0].is_average:
-        lower_ceiling(goal, scratch)
-    if len(links.slopes):
-        climb_slopes(tables, goal, links, batch, scratch, trees)
-    for at in range(len(scratch.levers)):
-        scratch.picks[TRIAL, at] = scratch.picks[CHEAP, at]
-    if goal.needs_full_decision:
-        slide_drivers(tables, goal, links, batch, scratch, trees)
-        settle_followers(tables, goal, links, batch, scratch, trees, signed(TRIAL))
-    improve(tables, goal, links, batch, scratch, trees, signed(0))
-    return True

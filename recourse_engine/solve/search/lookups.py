@@ -2,39 +2,43 @@
 
 import numpy as np
 
-from recourse_engine.solve.jit import inlined, signed, view
+from recourse_engine.solve.compiler.jit import inlined, kernel, signed
 from recourse_engine.solve.links import Links
 from recourse_engine.solve.search.scratch import Scratch
-from recourse_engine.solve.tables import Tables
+from recourse_engine.solve.tables import WORK_A_NODE, Goal, Tables
 from recourse_engine.solve.trees import Trees
 
 NO_OWNER = -1
 
 
-@view
+@inlined
 def live_zones(scratch: Scratch, at: int) -> np.ndarray:
     lever = scratch.levers[at]
     return scratch.zones[lever.first_zone : lever.first_zone + lever.zone_count]
 
 
-@inlined
+@kernel
 def pair_score(tables: Tables, scratch: Scratch, pair: np.record, first: int, second: int) -> float:
     return tables.numbers[scratch.term_starts[pair.term] + first * pair.width + second]
 
 
-@view
-def options_of(scratch: Scratch, axis: np.record) -> np.ndarray:
-    span = scratch.spans[scratch.state[0].depth, axis.lever]
-    return scratch.options[span.start : span.stop]
+@inlined
+def is_spent(goal: Goal, scratch: Scratch) -> bool:
+    return max(scratch.state[0].nodes, scratch.state[0].work // WORK_A_NODE) >= goal.node_limit
 
 
 @inlined
-def band_of(trees: Trees, bands: int, option: np.record) -> np.uint8:
-    """`bands` is the axis's. A loop holds it in a local, or each turn would load it again."""
-    return trees.band_of[np.uint64(bands + signed(option.zone))]
+def net_cost(option: np.record) -> float:
+    return option.cost - option.toll
 
 
 @inlined
+def position_of(trees: Trees, variable: np.record, zone: int) -> int:
+    """The first from this zone on."""
+    return signed(trees.ranks[variable.ranks + zone])
+
+
+@kernel
 def best_reached(links: Links, scratch: Scratch, at: int, place: int) -> float:
     """A follower's best gain bound under its owner's option at this place."""
     span, best = scratch.spans[scratch.state[0].depth, at], -np.inf

@@ -6,16 +6,19 @@ import numpy as np
 
 from recourse_engine.solve.links import Links
 from recourse_engine.solve.tables import Tables, record
+from recourse_engine.solve.trees import GROVE
 
 OPTION = record(
     cost="f8",
     gain="f8",  # its main score, plus the joint terms folded into it
     gain_bound="f8",  # an upper bound on all that it adds to the score, towards the window
+    toll="f8",  # see `proof/tolls.py`
+    message="i8",  # the sum of the open trees', in their units
     cell="u2",
     zone="u2",
     slot="u2",  # its zone's place in the lever's list of live zones; for a driver, its block
+    witness="u2",  # the cell of its overshoot whose gain and zone it has
     moves="?",
-    is_apart="?",  # an open tree tells it from the option before it
 )
 
 STRETCH = record(cost="f8", gain="f8")
@@ -32,12 +35,11 @@ NODE = record(
     constant="f8",
     price="f8",  # of a unit of cost, in units of score
     move_price="f8",  # of one of the changes that the cap allows
+    slack="f8",
     lower_bound="f8",
     top="u4",  # where its options end
     blocks_top="u4",
-    first_leaf="u4",  # these three are places in `Trees`
-    leaves_top="u4",
-    messages="u4",
+    grove=GROVE,
     model="u2",  # the one whose scores the gains are
 )
 
@@ -56,12 +58,16 @@ LEVER_STATE = record(
     advantage="f8",  # of its best move over staying put
     move_price="f8",
     doubt="f8",  # how wrong the relaxation is about it
+    first_cell="u4",  # in `Scratch.lines`, which is filled from `low_cell` up to `high_cell`
+    low_cell="i4",
+    high_cell="i4",
     first_zone="u4",
     zone_count="u4",
     partners="u4",
     present_cell="u2",
     best_cell="u2",
     kind="u1",
+    is_tolled="?",
     stretches="?",  # its blocks do
     is_in_open_tree="?",
     undecided="?",  # it may still move or stay
@@ -81,6 +87,7 @@ STATE = record(
     sloped="f8",  # the slopes' part of the score of TRIAL
     side="f8",
     need="f8",  # what the gain bounds must add up to
+    rebate="f8",  # what the tolls add to the cutoff
     slack="f8",
     open_pairs="u4",
     free_moves="i4",
@@ -88,6 +95,7 @@ STATE = record(
     depth="i4",  # of the deepest open node; below 0 when none is open
     person="i8",
     nodes="i8",
+    work="i8",
     stopped="?",  # a step ran out of nodes or memory, so the node can't be closed
     is_listing="?",  # the root's options are being listed
     asks_nothing="?",  # the other members of an average could win approval alone
@@ -97,7 +105,7 @@ STATE = record(
 SPLIT = record(
     cost="f8",  # the greatest in the cheap half
     lever="i4",
-    by_cost="?",  # or else the cheap half is the lever's first option alone
+    by_cost="?",  # for a follower, by cell. Or else the cheap half is the first option alone
     cheap_first="?",  # which half to search first
 )
 
@@ -123,6 +131,7 @@ class Scratch(NamedTuple):
     term_starts: np.ndarray  # each term's table, with the person's fixed features filled in
     places: np.ndarray  # each feature's cell, then each feature's zone
     stretches: np.ndarray  # by block
+    lines: np.ndarray  # by lever and cell, the score along it from some point
     ceilings: np.ndarray  # by (depth, member of an average), the most that it can score
 
 
@@ -131,10 +140,12 @@ def make_scratch(tables: Tables, links: Links) -> Scratch:
     cells = int(tables.levers["cell_count"].sum())
     depth = MOST_DEPTH + 4 * levers
     messages = tables.pairs["second_messages"] + tables.pairs["width"]
+    known, counts = np.zeros(levers, LEVER_STATE), tables.levers["cell_count"] + 2
+    known["first_cell"] = np.cumsum(counts) - counts
     return Scratch(
         np.zeros(1, STATE),
         np.zeros(1, SPLIT),
-        np.zeros(levers, LEVER_STATE),
+        known,
         np.zeros(STACK_COPIES * (cells + levers * links.reached.shape[1]) + 65536, OPTION),
         np.zeros((depth, levers), SPAN),
         np.zeros(depth, NODE),
@@ -146,5 +157,6 @@ def make_scratch(tables: Tables, links: Links) -> Scratch:
         np.zeros(len(tables.terms), np.uint64),
         np.zeros(2 * len(tables.first_cells), np.uint32),
         np.zeros(len(links.blocks) * bool(len(links.slopes)), STRETCH),
+        np.zeros(cells + 2 * levers),
         np.zeros((depth, len(links.models))),
     )

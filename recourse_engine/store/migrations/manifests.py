@@ -47,6 +47,7 @@ def _from_3_to_4(manifest: Document) -> None:
     _gather_column_types(manifest)
     _keep_formulas_as_they_were_read(manifest.get("links", {}))
     settings = manifest["settings"]
+    manifest["what_if_sample"] = settings["what_if"]["sample"]
     others = (settings.get(table, {}).get("other_models", ()) for table in ("plans", "what_if"))
     settings["offset_also_in"] = [x for some in others for x in some if settings.get("offset")]
 

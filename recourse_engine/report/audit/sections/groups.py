@@ -106,7 +106,8 @@ def metrics_table(
         text = words.estimate(level.value, formatter(metric))
         if (gap := context.summary.gap(Gap, group, metric)) is None:
             return text
-        return f"{text}\n{f'◆ {gap_size(gap)[0]}' if gap.flagged else VERDICTS[gap.verdict]}"
+        size = f"◆ {gap_size(gap)[0]}" + " (best plans found)" * gap.is_provisional
+        return f"{text}\n{size if gap.flagged else VERDICTS[gap.verdict]}"
 
     rows = [[context.names.row(g), *(cell(g, metric) for metric in metrics)] for g in groups]
     header = ["Group", *(words.capital(metric.words) for metric in metrics)]

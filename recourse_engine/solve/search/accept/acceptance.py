@@ -1,7 +1,7 @@
 """The one test that makes a combination of options the best plan."""
 
 from recourse_engine.solve.batch import Batch
-from recourse_engine.solve.jit import inlined, signed
+from recourse_engine.solve.compiler.jit import kernel, signed
 from recourse_engine.solve.links import Links
 from recourse_engine.solve.search.accept.drivers import is_code, value_at
 from recourse_engine.solve.search.accept.forks import add_trees
@@ -17,9 +17,9 @@ TIE = 1e-8
 """A plan must be cheaper than the best by this share to count as better."""
 
 
-@inlined
+@kernel
 def offer(
-    tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, trees: Trees | None
+    tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, trees: Trees
 ) -> bool:
     """Keeps the options in TRIAL as the best plan, if they are approved, allowed and cheaper."""
     state = scratch.state[0]
@@ -41,7 +41,7 @@ def offer(
     return True
 
 
-@inlined
+@kernel
 def take_plan(
     tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, row: int
 ) -> bool:
@@ -60,11 +60,13 @@ def take_plan(
     return allowed
 
 
-@inlined
-def model_score(tables: Tables, links: Links, scratch: Scratch, trees: Trees | None) -> float:
+@kernel
+def model_score(tables: Tables, links: Links, scratch: Scratch, trees: Trees) -> float:
     """The score of the options in TRIAL, added in the model's own order, to the last bit."""
     for at in range(len(scratch.levers)):
         option, column = scratch.options[scratch.picks[TRIAL, at]], tables.levers[at].column
+        if scratch.levers[at].kind == DRIVER:  # its follower stands for it
+            continue
         scratch.places[column] = option.cell
         scratch.places[len(tables.first_cells) + column] = option.zone
     score = scratch.state[0].intercept
@@ -73,12 +75,13 @@ def model_score(tables: Tables, links: Links, scratch: Scratch, trees: Trees | N
         for axis in range(term.first_lever_axis, term.last_axis):
             place += scratch.places[tables.axes[axis].place] * tables.axes[axis].stride
         score += tables.numbers[place]
-    if trees is not None:
+    scratch.state[0].work += len(tables.terms) + 10 * len(trees.trees)
+    if len(trees.trees):
         score = add_trees(trees, scratch.places, score, links.models[0].is_float32)
     return score
 
 
-@inlined
+@kernel
 def trial_score(tables: Tables, scratch: Scratch) -> float:
     """The score of the options in TRIAL, to within rounding, but for the open trees."""
     state, picks = scratch.state[0], scratch.picks[TRIAL]
@@ -92,7 +95,7 @@ def trial_score(tables: Tables, scratch: Scratch) -> float:
     return score
 
 
-@inlined
+@kernel
 def trial_cost(scratch: Scratch) -> tuple[float, int]:
     cost, moves = 0.0, 0
     for pick in scratch.picks[TRIAL]:

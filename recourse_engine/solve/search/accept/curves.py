@@ -3,7 +3,7 @@
 import numpy as np
 
 from recourse_engine.model.curve import FIRST_TERM, LARGEST, ORIGIN, RATE, TERMS
-from recourse_engine.solve.jit import kernel, signed
+from recourse_engine.solve.compiler.jit import kernel, signed
 
 WIDTH = FIRST_TERM + TERMS
 PIECES, TURNS, SLACK, FIRST_PIECE = range(4)

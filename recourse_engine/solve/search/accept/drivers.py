@@ -7,7 +7,7 @@ blocks of a node hold each of the driver's live steps once.
 import numpy as np
 
 from recourse_engine.solve.batch import Batch
-from recourse_engine.solve.jit import inlined, signed
+from recourse_engine.solve.compiler.jit import inlined, kernel, signed
 from recourse_engine.solve.links import BLOCKS, Links
 from recourse_engine.solve.search.accept.widths import narrowed
 from recourse_engine.solve.search.scratch import Scratch
@@ -17,12 +17,12 @@ from recourse_engine.solve.variables import STAYS
 FEW_BLOCKS = 8
 
 
-@inlined
+@kernel
 def present_value(tables: Tables, batch: Batch, scratch: Scratch, at: int) -> float:
     return batch.values[scratch.state[0].person, 1 + tables.levers[at].column]
 
 
-@inlined
+@kernel
 def count_up_to(numbers: np.ndarray, start: int, stop: int, value: float) -> int:
     """How many of some rising numbers are at most the value."""
     low, high = signed(start), signed(stop)
@@ -32,13 +32,23 @@ def count_up_to(numbers: np.ndarray, start: int, stop: int, value: float) -> int
     return low - start
 
 
-@inlined
+@kernel
 def cell_of(links: Links, at: int, value: float) -> int:
     cuts = links.variables[at].cuts
     return 1 + count_up_to(links.numbers, cuts.start, cuts.stop, value)
 
 
 @inlined
+def cell_ends(links: Links, at: int, cell: int) -> tuple[float, float]:
+    """The missing cell counts as the lowest."""
+    cuts = links.variables[at].cuts
+    above = signed(cuts.start) + max(cell, 1) - 1
+    return links.numbers[above - 1] if cell > 1 else -np.inf, links.numbers[
+        above
+    ] if above < cuts.stop else np.inf
+
+
+@kernel
 def value_at(links: Links, at: int, step: int) -> float:
     """As `Variables.value_at`."""
     link = links.variables[at]
@@ -52,7 +62,7 @@ def value_at(links: Links, at: int, step: int) -> float:
     return value
 
 
-@inlined
+@kernel
 def is_code(links: Links, at: int, value: float) -> bool:
     link, found = links.variables[at], False
     for place in range(link.codes.start, link.codes.stop):
@@ -60,7 +70,7 @@ def is_code(links: Links, at: int, value: float) -> bool:
     return found
 
 
-@inlined
+@kernel
 def list_blocks(
     tables: Tables, links: Links, batch: Batch, scratch: Scratch, at: int, top: int
 ) -> int:
@@ -84,7 +94,7 @@ def list_blocks(
     return top
 
 
-@inlined
+@kernel
 def refine(tables: Tables, links: Links, batch: Batch, scratch: Scratch, at: int) -> bool:
     """Splits a driver's blocks once few are left. False if out of memory."""
     depth = scratch.state[0].depth
@@ -107,7 +117,7 @@ def refine(tables: Tables, links: Links, batch: Batch, scratch: Scratch, at: int
     return True
 
 
-@inlined
+@kernel
 def spare_option(
     tables: Tables, links: Links, batch: Batch, scratch: Scratch, at: int, step: int, place: int
 ) -> None:
@@ -115,7 +125,7 @@ def spare_option(
     _add_parts(tables, links, batch, scratch, at, (step, step, signed(1)), place, place)
 
 
-@inlined
+@kernel
 def has_wide_block(links: Links, scratch: Scratch, at: int) -> bool:
     span, found = scratch.spans[scratch.state[0].depth, at], False
     for index in range(span.start, span.stop):
@@ -124,7 +134,7 @@ def has_wide_block(links: Links, scratch: Scratch, at: int) -> bool:
     return found
 
 
-@inlined
+@kernel
 def _add_blocks(
     tables: Tables,
     links: Links,
@@ -141,7 +151,7 @@ def _add_blocks(
     )
 
 
-@inlined
+@kernel
 def _add_parts(
     tables: Tables,
     links: Links,
@@ -175,6 +185,7 @@ def _add_parts(
             place -= 1
         option = scratch.options[place]
         option.cost, option.gain, option.moves = cost, 0.0, True
+        option.message, option.toll = 0, 0.0
         option.cell, option.zone, option.slot = cell_of(links, at, first), 0, node.blocks_top
         node.blocks_top += 1
         top += 1
@@ -183,7 +194,7 @@ def _add_parts(
     return top
 
 
-@inlined
+@kernel
 def _cost_at(
     tables: Tables, links: Links, batch: Batch, scratch: Scratch, at: int, value: float
 ) -> float:

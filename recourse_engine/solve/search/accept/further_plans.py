@@ -3,7 +3,7 @@
 from enum import IntEnum
 
 from recourse_engine.solve.batch import Batch
-from recourse_engine.solve.jit import inlined, kernel
+from recourse_engine.solve.compiler.jit import kernel
 from recourse_engine.solve.search.scratch import TRIAL, Scratch
 from recourse_engine.solve.tables import Goal, Tables
 
@@ -36,7 +36,7 @@ def novelty(goal: Goal, batch: Batch, scratch: Scratch) -> tuple[Novelty, int]:
     return verdict, lever
 
 
-@inlined
+@kernel
 def trial_repeats(goal: Goal, batch: Batch, scratch: Scratch) -> bool:
     """Whether TRIAL changes every feature that some earlier plan changes."""
     for plan in range(0 if goal.bans_bins else batch.earlier.shape[1]):
@@ -51,7 +51,7 @@ def trial_repeats(goal: Goal, batch: Batch, scratch: Scratch) -> bool:
     return False
 
 
-@inlined
+@kernel
 def is_banned(tables: Tables, batch: Batch, scratch: Scratch, at: int, cell: int) -> bool:
     """Whether an earlier plan moved this lever into the same main bin."""
     first, person = tables.levers[at].first_cell, scratch.state[0].person

@@ -11,14 +11,15 @@ import numpy as np
 
 from recourse_engine.model.feature import MISSING_CELL
 from recourse_engine.solve.batch import Batch
-from recourse_engine.solve.jit import inlined, kernel, signed
+from recourse_engine.solve.compiler.jit import kernel, signed
 from recourse_engine.solve.landings import DOWN, UP
 from recourse_engine.solve.links import Links
 from recourse_engine.solve.search.accept.drivers import cell_of, is_code, present_value, value_at
-from recourse_engine.solve.search.accept.forks import add_tree_ranges
+from recourse_engine.solve.search.accept.forks import add_tree_ranges, find_entrances
 from recourse_engine.solve.search.accept.intervals import run, set_range
 from recourse_engine.solve.search.accept.slope_ranges import slope_range
 from recourse_engine.solve.search.accept.thresholds import passes, prediction
+from recourse_engine.solve.search.lookups import is_spent
 from recourse_engine.solve.search.scratch import Scratch
 from recourse_engine.solve.tables import Goal, Tables
 from recourse_engine.solve.trees import Trees
@@ -33,7 +34,7 @@ CORNER: Any = np.True_
 
 @kernel
 def holds(
-    tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, trees: Trees | None
+    tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, trees: Trees
 ) -> bool:
     """Judges the box PLAN. If the node limit comes first, it is false and the search is stopped."""
     if not is_approved(tables, goal, links, batch, scratch, trees, signed(PLAN), CORNER):
@@ -50,16 +51,18 @@ def holds(
         near = links.boxes[1, at].near = links.boxes[PLAN, at].near
         is_stretched = links.variables[at].moves and tables.levers[at].is_number
         links.boxes[1, at].far = (
-            _overshot(tables, links, batch, scratch, at) if is_stretched else near
+            last_overshot(tables, links, batch, scratch, at, near) if is_stretched else near
         )
     return _whole_box_is_approved(tables, goal, links, batch, scratch, trees)
 
 
-@inlined
+@kernel
 def _whole_box_is_approved(
-    tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, trees: Trees | None
+    tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, trees: Trees
 ) -> bool:
     state, depth = scratch.state[0], signed(1)
+    place_box(tables, links, batch, scratch, depth, WHOLE)
+    find_entrances(trees, links.places)
     while depth > PLAN:
         if is_approved(tables, goal, links, batch, scratch, trees, depth, WHOLE):
             depth -= 1
@@ -70,14 +73,14 @@ def _whole_box_is_approved(
         ):
             return False
         state.nodes += 1
-        if state.nodes >= goal.node_limit or depth + 1 == len(links.boxes):
+        if is_spent(goal, scratch) or depth + 1 == len(links.boxes):
             state.stopped = True
             return False
         depth += 1 if _halve(links, depth) else -1
     return True
 
 
-@inlined
+@kernel
 def _halve(links: Links, depth: int) -> bool:
     """Pushes the far half of the longest side. False for a single point."""
     box, half, longest = links.boxes[depth], links.boxes[depth + 1], 0
@@ -92,7 +95,7 @@ def _halve(links: Links, depth: int) -> bool:
     return near != far
 
 
-@inlined
+@kernel
 def _corner_is_allowed(tables: Tables, links: Links, depth: int) -> bool:
     """A box also holds codes, and cells with no allowed value. They need not be approved."""
     allowed = True
@@ -110,7 +113,7 @@ def _corner_is_allowed(tables: Tables, links: Links, depth: int) -> bool:
     return allowed
 
 
-@inlined
+@kernel
 def overshoot_end(links: Links, at: int, old: float, new: float) -> float:
     """As `NumberRule.overshoot_end`."""
     link = links.variables[at]
@@ -122,10 +125,12 @@ def overshoot_end(links: Links, at: int, old: float, new: float) -> float:
 
 
 @kernel
-def _overshot(tables: Tables, links: Links, batch: Batch, scratch: Scratch, at: int) -> int:
-    """The last cell or step of a lever that the plan's overshoot reaches."""
+def last_overshot(
+    tables: Tables, links: Links, batch: Batch, scratch: Scratch, at: int, last: int
+) -> int:
+    """The last cell or step of a lever that the overshoot of a move to `last` reaches."""
     lever, start = tables.levers[at], batch.starts[scratch.state[0].person, at]
-    old, last = present_value(tables, batch, scratch, at), links.boxes[PLAN, at].near
+    old = present_value(tables, batch, scratch, at)
     if lever.kind == DRIVER:
         new = value_at(links, at, last)
         end, way = overshoot_end(links, at, old, new), 1 if new > old else -1
@@ -155,12 +160,12 @@ def is_approved(
     links: Links,
     batch: Batch,
     scratch: Scratch,
-    trees: Trees | None,
+    trees: Trees,
     depth: int,
     corner: bool,
 ) -> bool:
     """Whether the box, or only its nearest corner, is certain to be. Constraints don't count."""
-    _place_box(tables, links, batch, scratch, depth, corner)
+    place_box(tables, links, batch, scratch, depth, corner)
     approved = True
     for check in links.checks:
         approved &= check.is_constraint or links.registers[check.register].low > 0
@@ -177,8 +182,8 @@ def is_approved(
             lowest, highest = slope_range(links, links.slopes[at])
             model.lowest, model.highest = model.lowest + lowest, model.highest + highest
             model.sloped += lowest
-        if trees is not None:
-            add_tree_ranges(trees, links.places, model, place)
+        if len(trees.trees):
+            add_tree_ranges(scratch, trees, links.places, model, place, depth > PLAN)
     average = links.models[0]
     for member in links.models[1 : len(links.models) * links.head[0].is_average]:
         average.lowest += member.share * prediction(links, member, member.lowest)
@@ -188,8 +193,8 @@ def is_approved(
     return approved
 
 
-@inlined
-def _place_box(
+@kernel
+def place_box(
     tables: Tables, links: Links, batch: Batch, scratch: Scratch, depth: int, corner: bool
 ) -> None:
     levers = links.boxes.shape[1]
@@ -206,6 +211,7 @@ def _place_box(
             last = value_at(links, at, far)
         set_range(links.registers[link.register], min(first, last), max(first, last))
     run(links, links.head[0].moving)
+    scratch.state[0].work += 3 * (len(links.code) + len(tables.terms))
     for at in range(levers, len(links.variables)):
         register = links.registers[links.variables[at].register]
         low = high = signed(MISSING_CELL)
@@ -221,7 +227,7 @@ def _place_box(
         _place_cells(tables, links, at, low, high)
 
 
-@inlined
+@kernel
 def _place_cells(tables: Tables, links: Links, at: int, first: int, last: int) -> None:
     lever, zones = tables.levers[at], len(tables.first_cells) + tables.levers[at].column
     links.places[lever.column, 0], links.places[lever.column, 1] = first, last
@@ -229,7 +235,7 @@ def _place_cells(tables: Tables, links: Links, at: int, first: int, last: int) -
     links.places[zones, 1] = tables.cells[lever.first_cell + last].zone
 
 
-@inlined
+@kernel
 def _term_range(tables: Tables, links: Links, scratch: Scratch, at: int) -> tuple[float, float]:
     term, start, count = tables.terms[at], signed(scratch.term_starts[at]), 1
     for index in range(term.first_lever_axis, term.last_axis):

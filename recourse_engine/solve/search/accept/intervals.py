@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from recourse_engine.policy.formulas.program import Op
-from recourse_engine.solve.jit import inlined, kernel, signed
+from recourse_engine.solve.compiler.jit import kernel, signed
 from recourse_engine.solve.links import Links
 from recourse_engine.solve.search.accept.curves import curve_range
 from recourse_engine.solve.search.accept.widths import as_decimal, narrowed
@@ -22,7 +22,7 @@ LAST_BITS = 1e-15
 """C's logarithms and powers need not keep order in their last bit."""
 
 
-@inlined
+@kernel
 def load_person(links: Links, values: np.ndarray) -> None:
     """Works out every register for a person who changes nothing."""
     for at in range(len(links.code)):
@@ -35,20 +35,35 @@ def load_person(links: Links, values: np.ndarray) -> None:
             set_range(links.registers[at], value, value)
 
 
-@inlined
+@kernel
 def run(links: Links, instructions: np.record) -> None:
     for place in range(instructions.start, instructions.stop):
         _execute(links, links.order[place])
 
 
-@inlined
+@kernel
+def run_within(links: Links, instructions: np.record) -> bool:
+    """Holds each follower to its live cells. Returns whether all of them can be."""
+    for place in range(instructions.start, instructions.stop):
+        at = links.order[place]
+        _execute(links, at)
+        register = links.registers[at]
+        if links.code[at].follower >= 0 and not register.null:
+            link = links.variables[links.code[at].follower]
+            register.low, register.high = max(register.low, link.low), min(register.high, link.high)
+            if register.low > register.high:
+                return False
+    return True
+
+
+@kernel
 def set_range(register: np.record, low: float, high: float) -> None:
     register.low, register.high, register.null = (
         (low + 0.0, high + 0.0, False) if low == low else ONLY_NULL
     )
 
 
-@inlined
+@kernel
 def _execute(links: Links, at: int) -> None:
     instruction, result = links.code[at], links.registers[at]
     op, a, b = instruction.op, links.registers[instruction.a], links.registers[instruction.b]
@@ -67,14 +82,14 @@ def _execute(links: Links, at: int) -> None:
     result.low, result.high, result.null = low + 0.0, high + 0.0, null
 
 
-@inlined
+@kernel
 def _truth(can_be_false: bool, can_be_true: bool, null: bool) -> Range:
     if not (can_be_false or can_be_true):
         return ONLY_NULL
     return 0.0 if can_be_false else 1.0, 1.0 if can_be_true else 0.0, null
 
 
-@inlined
+@kernel
 def _either(condition: np.record, a: np.record, b: np.record) -> Range:
     if condition.high < 1:
         return b.low, b.high, b.null
@@ -83,7 +98,7 @@ def _either(condition: np.record, a: np.record, b: np.record) -> Range:
     return min(a.low, b.low), max(a.high, b.high), a.null or b.null
 
 
-@inlined
+@kernel
 def _logic(op: int, a: np.record, b: np.record) -> Range:
     null, both = a.null or b.null, a.low <= a.high and b.low <= b.high
     if op == Op.AND:
@@ -108,7 +123,7 @@ def _logic(op: int, a: np.record, b: np.record) -> Range:
     return _truth(can_differ or one_is_null, can_meet or (a.null and b.null), False)
 
 
-@inlined
+@kernel
 def _arithmetic(op: int, a: np.record, b: np.record) -> Range:
     if a.low > a.high or b.low > b.high:
         return ONLY_NULL
@@ -133,7 +148,7 @@ def _arithmetic(op: int, a: np.record, b: np.record) -> Range:
     return ANYTHING
 
 
-@inlined
+@kernel
 def _apply(op: int, a: float, b: float) -> float:
     if op == Op.ADD:
         return a + b
@@ -150,7 +165,7 @@ def _apply(op: int, a: float, b: float) -> float:
     return min(a, b) if op == Op.MIN else max(a, b)
 
 
-@inlined
+@kernel
 def _function(op: int, a: np.record) -> Range:
     low, high, null = a.low, a.high, a.null
     if op == Op.IS_FINITE:
@@ -188,7 +203,7 @@ def _rising(op: int, value: float) -> float:
     return np.log10(value) if op == Op.LOG10 else np.log2(value)
 
 
-@inlined
+@kernel
 def _widened(low: float, high: float, null: bool) -> Range:
     down, up = 1 - math.copysign(LAST_BITS, low), 1 + math.copysign(LAST_BITS, high)
     return low * down, high * up, null

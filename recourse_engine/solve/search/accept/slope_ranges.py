@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recourse_engine.solve.jit import inlined, view
+from recourse_engine.solve.compiler.jit import inlined, kernel
 from recourse_engine.solve.links import Links
 from recourse_engine.solve.search.scratch import Scratch
 
@@ -10,7 +10,7 @@ LARGEST = 1e100
 """Stands for no bound. Infinity would make a NaN of the relaxation's differences."""
 
 
-@inlined
+@kernel
 def slope_range(links: Links, slope: np.record) -> tuple[float, float]:
     register = links.registers[slope.register]
     if register.low > register.high:
@@ -21,19 +21,19 @@ def slope_range(links: Links, slope: np.record) -> tuple[float, float]:
     return min(first, last, missing), max(first, last, missing)
 
 
-@inlined
+@kernel
 def most_added(links: Links, slope: np.record, side: float) -> float:
     low, high = slope_range(links, slope)
     return with_room(min(max(high if side > 0 else -low, -LARGEST), LARGEST))
 
 
-@inlined
+@kernel
 def with_room(gain: float) -> float:
     """For the rounding of a sum in which it is the largest part."""
     return gain + 1e-14 * abs(gain)
 
 
-@view
+@inlined
 def slopes_of(links: Links, scratch: Scratch) -> np.ndarray:
     """Those of the node's model."""
     places = links.models[scratch.nodes[scratch.state[0].depth].model].slopes

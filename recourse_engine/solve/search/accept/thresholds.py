@@ -3,7 +3,7 @@
 import numpy as np
 
 from recourse_engine.model.decision import PAST_ANY_SCORE
-from recourse_engine.solve.jit import inlined, kernel
+from recourse_engine.solve.compiler.jit import kernel
 from recourse_engine.solve.links import EBM_LOGIT, FLOAT32_LOGIT, POINTS, PROBABILITY, Links
 from recourse_engine.solve.search.accept.curves import curve_at
 from recourse_engine.solve.search.accept.forks import rounded
@@ -14,7 +14,7 @@ BEYOND_ANY_PROBABILITY = 800.0
 UNBOUNDED, CURVE_WOBBLE = 1e100, 1e-8
 
 
-@inlined
+@kernel
 def passes(goal: Goal, links: Links, model: np.record) -> bool:
     """Whether every score from the model's lowest to its highest is certain to."""
     head = links.head[0]
@@ -28,7 +28,7 @@ def passes(goal: Goal, links: Links, model: np.record) -> bool:
     )
 
 
-@inlined
+@kernel
 def _passes(
     links: Links, model: np.record, score: float, threshold: float, side: float, is_one: bool
 ) -> bool:
@@ -66,7 +66,7 @@ def least_score(links: Links, model: np.record, aim: float, side: float) -> floa
     return -UNBOUNDED if low == -PAST_ANY_SCORE else low
 
 
-@inlined
+@kernel
 def _second_chance(model: np.record, score: float) -> float:
     if model.response >= PROBABILITY:
         return score
@@ -77,7 +77,7 @@ def _second_chance(model: np.record, score: float) -> float:
     return odds / (odds + 1)
 
 
-@inlined
+@kernel
 def easiest_edge(goal: Goal, links: Links) -> float:
     """No lower score, counted towards approval, passes any threshold in its register.
 

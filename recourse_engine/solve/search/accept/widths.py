@@ -3,7 +3,7 @@
 import numpy as np
 
 from recourse_engine.model.column import MOST_DECIMALS
-from recourse_engine.solve.jit import kernel
+from recourse_engine.solve.compiler.jit import kernel
 
 LARGEST_HALF, FINEST_HALF = 65504.0, 2.0**-24
 

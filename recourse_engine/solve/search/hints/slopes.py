@@ -3,7 +3,7 @@
 import numpy as np
 
 from recourse_engine.solve.batch import Batch
-from recourse_engine.solve.jit import inlined, kernel, signed
+from recourse_engine.solve.compiler.jit import kernel, signed
 from recourse_engine.solve.links import Links
 from recourse_engine.solve.search.accept.acceptance import offer, take_plan, trial_cost
 from recourse_engine.solve.search.accept.drivers import present_value, spare_option
@@ -16,7 +16,7 @@ from recourse_engine.solve.trees import Trees
 
 @kernel
 def climb_slopes(
-    tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, trees: Trees | None
+    tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, trees: Trees
 ) -> None:
     """The other levers keep the relaxation's choice."""
     state, picks, levers = scratch.state[0], scratch.picks[TRIAL], batch.starts.shape[1]
@@ -34,14 +34,14 @@ def climb_slopes(
     node.blocks_top = blocks_top
 
 
-@inlined
+@kernel
 def _finishes(
     tables: Tables,
     goal: Goal,
     links: Links,
     batch: Batch,
     scratch: Scratch,
-    trees: Trees | None,
+    trees: Trees,
     at: int,
 ) -> bool:
     """Moves one lever of TRIAL all the way or, if that is enough, as little as bisection finds."""
@@ -64,7 +64,7 @@ def _finishes(
     return True
 
 
-@inlined
+@kernel
 def _steepest(tables: Tables, goal: Goal, links: Links, scratch: Scratch) -> int:
     """The unused lever that gains most for its cost, or -1. Under a cap, the relaxation's."""
     chosen, most, moves = -1, 0.0, trial_cost(scratch)[1]
@@ -83,7 +83,7 @@ def _steepest(tables: Tables, goal: Goal, links: Links, scratch: Scratch) -> int
     return chosen
 
 
-@inlined
+@kernel
 def _useful_steps(
     tables: Tables, links: Links, batch: Batch, scratch: Scratch, at: int
 ) -> tuple[int, int]:
@@ -104,7 +104,7 @@ def _is_enough(
     links: Links,
     batch: Batch,
     scratch: Scratch,
-    trees: Trees | None,
+    trees: Trees,
     at: int,
     step: int,
 ) -> bool:
@@ -116,7 +116,7 @@ def _is_enough(
     return goal.side == 0 and (score > state.high if state.side > 0 else score < state.low)
 
 
-@inlined
+@kernel
 def overrated_slopes(links: Links, scratch: Scratch, at: int) -> tuple[float, np.uint64]:
     """By how much a driver's credit is too high for the plan just judged, and whose fault it is."""
     error, drivers = 0.0, np.uint64(0)

@@ -2,16 +2,14 @@
 
 from enum import IntEnum
 
-import numpy as np
-
 from recourse_engine.solve.batch import Batch
-from recourse_engine.solve.jit import inlined, kernel, signed
+from recourse_engine.solve.compiler.jit import inlined, kernel, signed
 from recourse_engine.solve.links import Links
 from recourse_engine.solve.search.accept.acceptance import offer, trial_cost, trial_score
 from recourse_engine.solve.search.accept.thresholds import UNBOUNDED, least_score, prediction
-from recourse_engine.solve.search.lookups import live_zones
+from recourse_engine.solve.search.lookups import live_zones, position_of
 from recourse_engine.solve.search.scratch import TRIAL, Scratch
-from recourse_engine.solve.search.tree_sums import sum_trees_by_option
+from recourse_engine.solve.search.tree_sums import sum_trees_by_position
 from recourse_engine.solve.tables import Goal, Tables
 from recourse_engine.solve.trees import Trees
 from recourse_engine.solve.variables import PLAIN
@@ -23,14 +21,14 @@ class Swap(IntEnum):
     finishes = 2  # wins it
 
 
-@inlined
+@kernel
 def improve(
     tables: Tables,
     goal: Goal,
     links: Links,
     batch: Batch,
     scratch: Scratch,
-    trees: Trees | None,
+    trees: Trees,
     climbs: int,
 ) -> None:
     """Swaps one option of TRIAL at a time: for the cheapest that is approved, while there is one.
@@ -41,8 +39,8 @@ def improve(
     second_tries = (2 + climbs) * links.head[0].is_average
     while True:
         score = trial_score(tables, scratch)
-        if trees is not None:
-            score += sum_trees_by_option(scratch, trees)
+        if len(trees.trees):
+            score += sum_trees_by_position(scratch, trees)
         kind, lever, option = _best_swap(goal, scratch, trees, score, climbs > 0)
         if kind == Swap.none:
             return
@@ -72,7 +70,7 @@ def aim_for_average(goal: Goal, links: Links, scratch: Scratch) -> None:
     state.lift = max(least_score(links, member, min(aim, most), side) - edge, 0.0)
 
 
-@inlined
+@kernel
 def _sum_pairs_by_zone(tables: Tables, scratch: Scratch) -> None:
     """Sets each zone's `running` to the sum of its pairs with the partners' options in TRIAL."""
     for at in range(len(scratch.levers)):
@@ -90,7 +88,7 @@ def _sum_pairs_by_zone(tables: Tables, scratch: Scratch) -> None:
             zone.running += tables.numbers[start + first * width + zone.zone]
 
 
-@inlined
+@kernel
 def _follow_swap(tables: Tables, scratch: Scratch, lever: int, old: int, new: int) -> None:
     """Mends those sums after one lever went from the zone `old` to the zone `new`."""
     for index in range(scratch.state[0].open_pairs):
@@ -109,17 +107,17 @@ def _follow_swap(tables: Tables, scratch: Scratch, lever: int, old: int, new: in
 
 
 @inlined
-def _whole_gain(scratch: Scratch, trees: Trees | None, lever: np.record, index: int) -> float:
-    option = scratch.options[index]
+def _whole_gain(scratch: Scratch, trees: Trees, at: int, index: int) -> float:
+    option, lever, variable = scratch.options[index], scratch.levers[at], trees.variables[at]
     joint = scratch.zones[lever.first_zone + option.slot].running if lever.partners > 0 else 0.0
-    if trees is not None:
-        joint += trees.by_option[index]
+    if len(trees.trees):
+        joint += trees.sums[position_of(trees, variable, option.zone)] * trees.head[0].unit
     return option.gain + joint
 
 
-@inlined
+@kernel
 def _best_swap(
-    goal: Goal, scratch: Scratch, trees: Trees | None, score: float, may_climb: bool
+    goal: Goal, scratch: Scratch, trees: Trees, score: float, may_climb: bool
 ) -> tuple[Swap, int, int]:
     """Returns what the swap does, its lever, and that lever's new option."""
     state = scratch.state[0]
@@ -132,13 +130,13 @@ def _best_swap(
         held = scratch.options[scratch.picks[TRIAL, at]]
         if lever.kind != PLAIN or (moves == goal.max_changes and not held.moves):
             continue
-        other_score = score - _whole_gain(scratch, trees, lever, scratch.picks[TRIAL, at])
+        other_score = score - _whole_gain(scratch, trees, at, signed(scratch.picks[TRIAL, at]))
         other_cost = cost - held.cost
         for index in range(span.start, span.stop):
             option = scratch.options[index]
             if other_cost + option.cost >= least:
                 break
-            new_score = other_score + _whole_gain(scratch, trees, lever, index)
+            new_score = other_score + _whole_gain(scratch, trees, at, signed(index))
             if (low <= new_score) & (new_score <= high):
                 least, finish = other_cost + option.cost, (Swap.finishes, at, signed(index))
                 break

@@ -8,7 +8,7 @@ which the node is bounded, and the bound lowers this member's ceiling in turn.
 import numpy as np
 
 from recourse_engine.model.decision import PAST_ANY_SCORE
-from recourse_engine.solve.jit import kernel
+from recourse_engine.solve.compiler.jit import kernel
 from recourse_engine.solve.links import Links
 from recourse_engine.solve.search.accept.thresholds import (
     CURVE_WOBBLE,

@@ -7,7 +7,7 @@ gains and messages, whatever the messages are. The beliefs only steer them to wh
 
 import numpy as np
 
-from recourse_engine.solve.jit import inlined
+from recourse_engine.solve.compiler.jit import kernel
 from recourse_engine.solve.search.lookups import live_zones, pair_score
 from recourse_engine.solve.search.scratch import Scratch
 from recourse_engine.solve.tables import Tables
@@ -15,14 +15,14 @@ from recourse_engine.solve.tables import Tables
 FEW_MOVES = 3
 
 
-@inlined
+@kernel
 def reset_messages(tables: Tables, scratch: Scratch) -> None:
     """A first guess for `pass_messages` to start from."""
     for index in range(scratch.state[0].open_pairs):
         _anchor(tables, scratch, tables.pairs[scratch.open_pairs[index]])
 
 
-@inlined
+@kernel
 def _anchor(tables: Tables, scratch: Scratch, pair: np.record) -> None:
     """Messages that are exact whenever one of the two levers is in its cheapest zone."""
     side = scratch.state[0].side
@@ -36,14 +36,14 @@ def _anchor(tables: Tables, scratch: Scratch, pair: np.record) -> None:
         scratch.messages[pair.second_messages + zone.zone] = side * (score - shared)
 
 
-@inlined
+@kernel
 def _are_rivals(scratch: Scratch, pair: np.record) -> bool:
     """Whether both levers compete for the last few changes."""
     few = scratch.state[0].capped and scratch.state[0].free_moves <= FEW_MOVES
     return few and scratch.levers[pair.first].undecided and scratch.levers[pair.second].undecided
 
 
-@inlined
+@kernel
 def _bound_rivals(tables: Tables, scratch: Scratch) -> None:
     """With k changes left, a lever that moves has at most k - 1 rivals that move too.
 
@@ -70,7 +70,7 @@ def _bound_rivals(tables: Tables, scratch: Scratch) -> None:
                 zone.belief += synergy
 
 
-@inlined
+@kernel
 def _share_synergy(tables: Tables, scratch: Scratch, pair: np.record) -> None:
     """Gives two zones shares that add up to at least their synergy."""
     state = scratch.state[0]
@@ -102,13 +102,13 @@ def _share_synergy(tables: Tables, scratch: Scratch, pair: np.record) -> None:
         _rank_synergy(second, second.running)
 
 
-@inlined
+@kernel
 def _rank_synergy(zone: np.record, share: float) -> None:
     zone.second_synergy = max(zone.second_synergy, min(zone.synergy, share))
     zone.synergy = max(zone.synergy, share)
 
 
-@inlined
+@kernel
 def pass_messages(tables: Tables, scratch: Scratch) -> None:
     """One sweep over the pairs. It makes every message valid, then sets the gain bounds."""
     state = scratch.state[0]
@@ -134,7 +134,7 @@ def pass_messages(tables: Tables, scratch: Scratch) -> None:
             option.gain_bound = side * option.gain + bonus
 
 
-@inlined
+@kernel
 def _update_pair(tables: Tables, scratch: Scratch, pair: np.record) -> None:
     """d levels the two beliefs as in MPLP; e is then the least that keeps the bound."""
     state = scratch.state[0]

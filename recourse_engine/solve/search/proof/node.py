@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from recourse_engine.solve.jit import inlined
+from recourse_engine.solve.compiler.jit import kernel
 from recourse_engine.solve.search.scratch import Scratch
 from recourse_engine.solve.tables import Goal, Tables
 from recourse_engine.solve.variables import FOLLOWER
 
 
-@inlined
+@kernel
 def drop_unaffordable(goal: Goal, scratch: Scratch) -> bool:
     """Drops the options that break the cutoff or the cap. Returns whether any plan is left."""
     state = scratch.state[0]
@@ -42,7 +42,7 @@ def drop_unaffordable(goal: Goal, scratch: Scratch) -> bool:
     return True
 
 
-@inlined
+@kernel
 def fold_settled_levers(tables: Tables, scratch: Scratch) -> None:
     """Adds the pairs of each lever with one zone left to its partners, and lists the others."""
     state = scratch.state[0]
@@ -74,7 +74,7 @@ def fold_settled_levers(tables: Tables, scratch: Scratch) -> None:
         spans[at].folded = scratch.levers[at].partners == 0
 
 
-@inlined
+@kernel
 def _has_one_zone(scratch: Scratch, span: np.record) -> bool:
     index, zone = span.stop - 1, scratch.options[span.start].zone
     while index > span.start and scratch.options[index].zone == zone:
@@ -82,14 +82,14 @@ def _has_one_zone(scratch: Scratch, span: np.record) -> bool:
     return index == span.start
 
 
-@inlined
+@kernel
 def _add_line(tables: Tables, scratch: Scratch, span: np.record, start: int, stride: int) -> None:
     for index in range(span.start, span.stop):
         option = scratch.options[index]
         option.gain += tables.numbers[start + option.zone * np.uint32(stride)]
 
 
-@inlined
+@kernel
 def list_zones(scratch: Scratch) -> None:
     """Lists the live zones of each lever that has partners, cheapest first, with their beliefs."""
     state = scratch.state[0]
@@ -120,7 +120,7 @@ def list_zones(scratch: Scratch) -> None:
         lever.zone_count = count
 
 
-@inlined
+@kernel
 def constant_terms(tables: Tables, scratch: Scratch, model: int) -> float:
     constant = 0.0
     for at in range(len(tables.terms)):
@@ -130,7 +130,7 @@ def constant_terms(tables: Tables, scratch: Scratch, model: int) -> float:
     return constant
 
 
-@inlined
+@kernel
 def add_folded_terms(tables: Tables, scratch: Scratch, at: int) -> None:
     depth = scratch.state[0].depth
     lever, span = tables.levers[at], scratch.spans[depth, at]
@@ -140,4 +140,4 @@ def add_folded_terms(tables: Tables, scratch: Scratch, at: int) -> None:
             by_cell = term.by_cell
             for index in range(span.start, span.stop):
                 option = scratch.options[index]
-                option.gain += tables.numbers[start + (option.cell if by_cell else option.zone)]
+                option.gain += tables.numbers[start + (option.witness if by_cell else option.zone)]

@@ -4,16 +4,20 @@ import numpy as np
 
 from recourse_engine.model.feature import MISSING_CELL
 from recourse_engine.solve.batch import Batch
-from recourse_engine.solve.jit import entry, inlined, signed
+from recourse_engine.solve.compiler.jit import entry, kernel, signed
 from recourse_engine.solve.landings import DOWN, UP
 from recourse_engine.solve.links import Links
 from recourse_engine.solve.search.accept.drivers import list_blocks
 from recourse_engine.solve.search.accept.further_plans import is_banned
 from recourse_engine.solve.search.accept.intervals import load_person
 from recourse_engine.solve.search.accept.thresholds import UNBOUNDED
-from recourse_engine.solve.search.proof.node import add_folded_terms, constant_terms
-from recourse_engine.solve.search.proof.planting import plant_trees
-from recourse_engine.solve.search.proof.witnesses import take_witnesses
+from recourse_engine.solve.search.proof.node import (
+    add_folded_terms,
+    constant_terms,
+    drop_unaffordable,
+)
+from recourse_engine.solve.search.proof.tolls import open_sums
+from recourse_engine.solve.search.proof.witnesses import restart_node
 from recourse_engine.solve.search.scratch import Scratch
 from recourse_engine.solve.tables import Goal, Tables
 from recourse_engine.solve.trees import Trees
@@ -27,24 +31,28 @@ def list_options(
     _list_root(tables, goal, links, batch, scratch, person)
 
 
-@inlined
+@kernel
 def build_root(
     tables: Tables,
     goal: Goal,
     links: Links,
     batch: Batch,
     scratch: Scratch,
-    trees: Trees | None,
+    trees: Trees,
     person: int,
-) -> None:
+) -> float:
+    """Returns the cost of the dearest plan."""
     _list_root(tables, goal, links, batch, scratch, person)
-    if trees is not None:
-        plant_trees(scratch, trees)
-    if goal.needs_full_decision:
-        take_witnesses(tables, goal, links, batch, scratch, trees)
+    grove, dearest = scratch.nodes[0].grove, 0.0
+    for span in scratch.spans[0]:
+        dearest += scratch.options[span.stop - 1].cost
+    grove.is_planted = grove.is_rough = False
+    if links.head[0].overshoot > 0 and drop_unaffordable(goal, scratch):
+        restart_node(tables, goal, links, batch, scratch, trees, signed(0))
+    return dearest
 
 
-@inlined
+@kernel
 def _list_root(
     tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, person: int
 ) -> None:
@@ -53,6 +61,7 @@ def _list_root(
     root, top = scratch.nodes[0], 0
     root.constant = scratch.state[0].intercept + constant_terms(tables, scratch, signed(0))
     root.model = root.blocks_top = 0
+    root.slack = 0.0
     scratch.ceilings[0] = UNBOUNDED
     scratch.state[0].is_listing = True
     for at in range(len(tables.levers)):
@@ -76,7 +85,7 @@ def _list_root(
     scratch.state[0].is_listing = False
 
 
-@inlined
+@kernel
 def place_person(
     tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, person: int
 ) -> None:
@@ -98,11 +107,14 @@ def place_person(
     _fill_in_fixed_features(tables, scratch)
     if goal.needs_full_decision:
         load_person(links, batch.values[person])
+        open_sums(links)
+        for at in range(len(tables.levers)):
+            scratch.levers[at].is_tolled = links.variables[at].is_tolled
         for place in range(len(scratch.places)):
             links.places[place, 0] = links.places[place, 1] = scratch.places[place]
 
 
-@inlined
+@kernel
 def _list_cells(tables: Tables, scratch: Scratch, at: int, top: int, may_be_missing: bool) -> int:
     """A follower's cells, in their order."""
     lever = tables.levers[at]
@@ -112,7 +124,7 @@ def _list_cells(tables: Tables, scratch: Scratch, at: int, top: int, may_be_miss
     return top
 
 
-@inlined
+@kernel
 def _fill_in_fixed_features(tables: Tables, scratch: Scratch) -> None:
     """Narrows each term's table to its levers."""
     for at in range(len(tables.terms)):
@@ -123,13 +135,13 @@ def _fill_in_fixed_features(tables: Tables, scratch: Scratch) -> None:
         scratch.term_starts[at] = start
 
 
-@inlined
+@kernel
 def _write(option: np.record, source: np.record, cell: int, cost: float, moves: bool) -> None:
-    option.cost, option.gain, option.zone = cost, source.main, source.zone
-    option.cell, option.moves = cell, moves
+    option.cost, option.gain, option.zone, option.toll = cost, source.main, source.zone, 0.0
+    option.cell, option.witness, option.moves = cell, cell, moves
 
 
-@inlined
+@kernel
 def _add_numbers(
     tables: Tables, goal: Goal, batch: Batch, scratch: Scratch, at: int, top: int
 ) -> int:
@@ -156,7 +168,7 @@ def _add_numbers(
         down_cost = _cost(tables.landings[DOWN, first + down], reach)
 
 
-@inlined
+@kernel
 def _step(
     scratch: Scratch, landing: np.record, cell: int, cost: float, banned: bool, top: int
 ) -> tuple[int, int]:
@@ -167,7 +179,7 @@ def _step(
     return landing.next_useful, top + 1
 
 
-@inlined
+@kernel
 def _cost(landing: np.record, reach: tuple[float, float, float, float, float]) -> float:
     """Infinite once a sweep has passed its last cell or the person's reach."""
     floor, ceiling, position, flat_cost, rate = reach
@@ -176,7 +188,7 @@ def _cost(landing: np.record, reach: tuple[float, float, float, float, float]) -
     return flat_cost + rate * abs(landing.position - position)
 
 
-@inlined
+@kernel
 def _add_levels(
     tables: Tables, goal: Goal, batch: Batch, scratch: Scratch, at: int, top: int
 ) -> int:

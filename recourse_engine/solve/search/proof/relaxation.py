@@ -13,7 +13,8 @@ farthest, whichever the price favours.
 
 import numpy as np
 
-from recourse_engine.solve.jit import inlined, signed
+from recourse_engine.solve.compiler.jit import inlined, kernel, signed
+from recourse_engine.solve.search.lookups import net_cost
 from recourse_engine.solve.search.scratch import CHEAP, DEAR, RANKING, RELAXED, Scratch
 from recourse_engine.solve.tables import Goal
 from recourse_engine.solve.variables import FOLLOWER, PLAIN
@@ -23,7 +24,7 @@ MOST_PRICE = 1e3
 """Price times cutoff stays under this many score spans, which keeps rounding within bounds."""
 
 
-@inlined
+@kernel
 def find_price(goal: Goal, scratch: Scratch) -> bool:
     """Seeks the price with the tightest bound. Returns whether the node survives it.
 
@@ -31,21 +32,25 @@ def find_price(goal: Goal, scratch: Scratch) -> bool:
     """
     state = scratch.state[0]
     node = scratch.nodes[state.depth]
-    cheap_bound, cheap_cost = _pick_cheapest(scratch), state.least_cost
+    (cheap_bound, cheap_cost), cutoff = _pick_cheapest(scratch), state.cutoff + state.rebate
+    if cheap_cost >= cutoff and not state.asks_nothing:
+        return False
     dear_bound, dear_cost = np.inf, np.inf
     price = node.price if state.cutoff < np.inf else 0.0
     for _ in range(PRICE_STEPS):
         bound, cost = _relax(scratch, price)
         node.price = price
-        state.slack = bound - state.need + (price * (state.cutoff - cost) if price > 0 else 0.0)
+        state.slack = bound - state.need + (price * (cutoff - cost) if price > 0 else 0.0)
         state.slack += 1e-14 * abs(bound)  # a slope can make it far larger than any score
         if state.slack < 0:
             return False
         if price > 0:
-            node.lower_bound = max(node.lower_bound, cost + (state.need - bound) / price)
+            node.lower_bound = max(
+                node.lower_bound, cost - state.rebate + (state.need - bound) / price
+            )
         if cost == dear_cost or (cost == cheap_cost and dear_cost < np.inf):
             break
-        if cost < state.cutoff:
+        if cost < cutoff:
             cheap_bound, cheap_cost = bound, cost
             _copy_picks(scratch, RELAXED, CHEAP)
             if price == 0:
@@ -56,29 +61,51 @@ def find_price(goal: Goal, scratch: Scratch) -> bool:
             _copy_picks(scratch, RELAXED, DEAR)
         # The bound is convex in the price. Try where the lines of the two choices cross.
         crossing = (
-            (dear_bound - cheap_bound) / (dear_cost - cheap_cost) if dear_cost < np.inf else 0.0
+            (dear_bound - cheap_bound) / (dear_cost - cheap_cost)
+            if cheap_cost < dear_cost < np.inf
+            else 0.0
         )
         price = max(0.0, min(crossing, MOST_PRICE * goal.score_span / state.cutoff))
     return True
 
 
 @inlined
-def _pick_cheapest(scratch: Scratch) -> float:
-    gain_bound = 0.0
+def _end_of_choices(lever: np.record, span: np.record) -> int:
+    """See `credit_drivers`."""
+    return (
+        signed(span.start) + 1
+        if lever.kind == FOLLOWER and not lever.is_tolled
+        else signed(span.stop)
+    )
+
+
+@kernel
+def _pick_cheapest(scratch: Scratch) -> tuple[float, float]:
+    gain_bound = cost = 0.0
     for at in range(len(scratch.levers)):
-        start = scratch.spans[scratch.state[0].depth, at].start
-        scratch.picks[CHEAP, at] = scratch.picks[DEAR, at] = start
-        gain_bound += scratch.options[start].gain_bound
-    return gain_bound
+        lever, span = scratch.levers[at], scratch.spans[scratch.state[0].depth, at]
+        pick = signed(span.start)
+        for index in range(pick + 1, pick if lever.kind == PLAIN else _end_of_choices(lever, span)):
+            pick = (
+                index
+                if net_cost(scratch.options[index]) < net_cost(scratch.options[pick])
+                else pick
+            )
+        scratch.picks[CHEAP, at] = scratch.picks[DEAR, at] = pick
+        gain_bound, cost = (
+            gain_bound + scratch.options[pick].gain_bound,
+            cost + net_cost(scratch.options[pick]),
+        )
+    return gain_bound, cost
 
 
-@inlined
+@kernel
 def _copy_picks(scratch: Scratch, source: int, target: int) -> None:
     for at in range(len(scratch.levers)):
         scratch.picks[target, at] = scratch.picks[source, at]
 
 
-@inlined
+@kernel
 def _relax(scratch: Scratch, price: float) -> tuple[float, float]:
     """Picks the best options at this price into RELAXED, and returns their gain bound and cost."""
     state = scratch.state[0]
@@ -87,9 +114,8 @@ def _relax(scratch: Scratch, price: float) -> tuple[float, float]:
         lever, span = scratch.levers[at], scratch.spans[state.depth, at]
         competes, stretches = capped and lever.undecided, lever.stretches
         best, pick = -np.inf, span.start
-        stop = span.start + 1 if lever.kind == FOLLOWER else span.stop  # see `credit_drivers`
-        for index in range(span.start + competes, stop):
-            value = scratch.options[index].gain_bound - price * scratch.options[index].cost
+        for index in range(span.start + competes, _end_of_choices(lever, span)):
+            value = scratch.options[index].gain_bound - price * net_cost(scratch.options[index])
             if stretches:
                 value += _stretch_value(scratch, scratch.options[index], price)
             if value > best:
@@ -102,20 +128,20 @@ def _relax(scratch: Scratch, price: float) -> tuple[float, float]:
     gain_bound, cost = 0.0, 0.0
     for at in range(len(scratch.levers)):
         option = scratch.options[scratch.picks[RELAXED, at]]
-        gain_bound, cost = gain_bound + option.gain_bound, cost + option.cost
+        gain_bound, cost = gain_bound + option.gain_bound, cost + net_cost(option)
         if scratch.levers[at].stretches and _stretch_value(scratch, option, price) > 0:
             stretch = scratch.stretches[option.slot]
             gain_bound, cost = gain_bound + stretch.gain, cost + stretch.cost
     return gain_bound, cost
 
 
-@inlined
+@kernel
 def _stretch_value(scratch: Scratch, option: np.record, price: float) -> float:
     stretch = scratch.stretches[option.slot]
     return max(stretch.gain - price * stretch.cost, 0.0)
 
 
-@inlined
+@kernel
 def _apply_cap(scratch: Scratch) -> None:
     """Lets only the undecided levers with the greatest advantage move.
 
@@ -148,7 +174,7 @@ def _apply_cap(scratch: Scratch) -> None:
             scratch.picks[RELAXED, at] = stay
 
 
-@inlined
+@kernel
 def drop_trailing(goal: Goal, scratch: Scratch) -> float:
     """Drops each option whose loss against its lever's best exceeds the bound's slack.
 
@@ -161,7 +187,8 @@ def drop_trailing(goal: Goal, scratch: Scratch) -> float:
     for at in range(len(scratch.levers)):
         lever, span = scratch.levers[at], scratch.spans[state.depth, at]
         if lever.kind == FOLLOWER:
-            break
+            _trim_follower(goal, scratch, lever, span)
+            continue
         # With no pair or tree left, an option that gains less than a cheaper one is never needed.
         is_alone = lever.partners == 0 and lever.kind == PLAIN and not lever.is_in_open_tree
         may_dominate = is_alone and goal.drops_equals and goal.side != 0
@@ -169,7 +196,7 @@ def drop_trailing(goal: Goal, scratch: Scratch) -> float:
         kept, to_beat, stretches = span.start, -np.inf, lever.stretches
         for index in range(span.start, span.stop):
             option = scratch.options[index]
-            value = option.gain_bound - price * option.cost - move_price * option.moves
+            value = option.gain_bound - price * net_cost(option) - move_price * option.moves
             if stretches:
                 value += _stretch_value(scratch, option, price)
             alive = (value >= least - goal.rounding) & (option.gain_bound >= to_beat)
@@ -181,3 +208,16 @@ def drop_trailing(goal: Goal, scratch: Scratch) -> float:
         after += signed(kept) - span.start - 1
         span.stop = kept
     return (before - after) / max(before, 1)
+
+
+@kernel
+def _trim_follower(goal: Goal, scratch: Scratch, lever: np.record, span: np.record) -> None:
+    """Its cells stay consecutive."""
+    state = scratch.state[0]
+    least, price = lever.best - state.slack - goal.rounding, scratch.nodes[state.depth].price
+    first, last = signed(span.stop), signed(span.start)
+    for index in range(span.start, span.stop if lever.is_tolled else span.start):
+        if scratch.options[index].gain_bound - price * net_cost(scratch.options[index]) >= least:
+            first, last = min(first, index), index
+    if first <= last:
+        span.start, span.stop = first, last + 1

@@ -9,7 +9,7 @@ nearest step, and the rest of it is a stretch that the relaxation has to pay for
 import numpy as np
 
 from recourse_engine.solve.batch import Batch
-from recourse_engine.solve.jit import inlined, kernel
+from recourse_engine.solve.compiler.jit import kernel
 from recourse_engine.solve.links import Links
 from recourse_engine.solve.search.accept.drivers import present_value
 from recourse_engine.solve.search.accept.intervals import run, set_range
@@ -42,7 +42,7 @@ def credit_slopes(tables: Tables, links: Links, batch: Batch, scratch: Scratch) 
             _credit_blocks(links, scratch, at)
 
 
-@inlined
+@kernel
 def _stretch_blocks(
     tables: Tables, links: Links, batch: Batch, scratch: Scratch, slope: np.record
 ) -> None:
@@ -63,7 +63,7 @@ def _stretch_blocks(
     links.variables[at].rise += rise
 
 
-@inlined
+@kernel
 def _credit_blocks(links: Links, scratch: Scratch, at: int) -> None:
     state, link, slopes, owned = scratch.state[0], links.variables[at], slopes_of(links, scratch), 0
     for slope in slopes:

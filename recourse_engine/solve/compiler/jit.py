@@ -10,11 +10,11 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.extending import overload
+from numba.core.cgutils import true_bit
+from numba.extending import lower_builtin, type_callable
 
 from recourse_engine.build import source_digest
-from recourse_engine.solve.one_llvm_module import LinkingCompiler
+from recourse_engine.solve.compiler.pipeline import EntryCompiler, KernelCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -24,10 +24,13 @@ _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wra
 _njit: Any = numba.njit  # its annotations leave out these options
 
 KERNEL_SOURCES = (
+    "solve/compiler/*.py",
     "solve/search/**/*.py",
     "solve/enumeration/pruning.py",
-    *(f"solve/{name}.py" for name in ("batch", "jit", "landings", "links", "tables")),
-    *(f"solve/{name}.py" for name in ("one_llvm_module", "trees", "variables")),
+    *(
+        f"solve/{name}.py"
+        for name in ("batch", "landings", "links", "sums", "tables", "trees", "variables")
+    ),
     "policy/formulas/program.py",
     *(f"model/{name}.py" for name in ("column", "curve", "decision", "feature", "forest")),
 )
@@ -40,35 +43,45 @@ a kernel once for each constant that it is called with."""
 
 def lowest_bit(bits: int) -> int:
     """The place of the lowest bit that is set."""
-    return (int(bits) & -int(bits)).bit_length() - 1
+    return top_bit(int(bits) & -int(bits))
 
 
-@overload(lowest_bit, strict=False, jit_options={"forceinline": True})
-def _compiled_lowest_bit(bits: int) -> Callable[[int], Any]:
-    return lambda bits: np.uint64(trailing_zeros(bits))  # type: ignore[call-arg]
+def top_bit(bits: int) -> int:
+    return int(bits).bit_length() - 1
+
+
+def bit_count(bits: int) -> int:
+    return int(bits).bit_count()
+
+
+def _as_instruction(function: Callable[[int], int], emit: Callable[[Any, Any], Any]) -> None:
+    type_callable(function)(lambda _: lambda bits: numba.int64)
+
+    @lower_builtin(function, numba.types.Integer)
+    def lower(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        return emit(builder, context.cast(builder, given[0], signature.args[0], numba.int64))
+
+
+_as_instruction(lowest_bit, lambda builder, bits: builder.cttz(bits, true_bit))
+_as_instruction(
+    top_bit, lambda builder, bits: builder.xor(builder.ctlz(bits, true_bit), bits.type(63))
+)
+_as_instruction(bit_count, lambda builder, bits: builder.ctpop(bits))
 
 
 def kernel(function: Function) -> Function:
-    """For a long part of the trees or of the overshoot test, or one called from many places.
-
-    Inlining these too would double the time to compile.
-    """
+    """For a function that only kernels call. No index in it may be negative."""
     return _linked(function, forceinline=False)  # said outright, or it would be the caller's
 
 
 def inlined(function: Function) -> Function:
-    """For the rest. A call passes every array of its records, which slows a search by half."""
+    """For one in a hot loop, which LLVM might leave as a call."""
     return _linked(function, forceinline=True)
 
 
 def _linked(function: Function, forceinline: bool) -> Function:
     options = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": forceinline}
-    return _njit(pipeline_class=LinkingCompiler, **options)(function)
-
-
-def view(function: Function) -> Function:
-    """For a kernel that returns a slice, which without reference counts can't cross a call."""
-    return _njit(inline="always")(function)
+    return _njit(pipeline_class=KernelCompiler, **options)(function)
 
 
 def entry(function: Function) -> Any:
@@ -77,7 +90,7 @@ def entry(function: Function) -> Any:
         return function
     # numba notices edits to this function's file only, so the cache is named after all of them.
     function.__qualname__ += f"_{source_digest(*KERNEL_SOURCES)}"
-    compiled = _njit(nogil=True, **_OPTIONS)(function)
+    compiled = _njit(nogil=True, pipeline_class=EntryCompiler, **_OPTIONS)(function)
     _copy_read_only_cache()
     with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
         compiled.enable_caching()

@@ -1,0 +1,1 @@
+"""How the kernels become machine code. It knows nothing of audits."""

@@ -1,0 +1,1 @@
+"""Bounds a node's trees. `solve/trees.py` describes the arrays."""
