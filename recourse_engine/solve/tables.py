@@ -10,12 +10,14 @@ from recourse_engine.model.model import Model
 from recourse_engine.model.table import Term
 from recourse_engine.policy.number_rule import NumberRule
 from recourse_engine.policy.policy import Rule
+from recourse_engine.solve.compiler.lanes import LANES
 from recourse_engine.solve.fine_steps import score_size
 from recourse_engine.solve.landings import DOWN, UP, landing_values
 from recourse_engine.solve.variables import PLAIN, Variables
 
 LARGE_MODEL = 10_000
 """Nodes of trees."""
+UNIT_BITS = 22
 WORK_A_NODE = 5_000
 """The kernels count work in steps of a few nanoseconds. So many count as a node of the limit."""
 
@@ -84,6 +86,9 @@ class Tables(NamedTuple):
     folds: np.ndarray  # by lever, the terms in which it is the only one, but for `CELL.main`
     pairs: np.ndarray
     numbers: np.ndarray
+    units: np.ndarray
+    """The pairs' numbers times the side, in whole units and rounded up: for side 1, then for -1."""
+    unit: float
 
 
 class Goal(NamedTuple):
@@ -173,6 +178,7 @@ def make_tables(variables: Variables, side: float) -> Tables:
             landings[:, span] = _landings(model, rule, cells[span], side)
     if variables.needs_every_cell:
         landings["next_useful"] = landings["next_allowed"]
+    numbers, pairs = np.concatenate([np.zeros(0), *blocks]), _pairs(model, scored, terms["model"])
     return Tables(
         levers,
         first_cells,
@@ -181,9 +187,22 @@ def make_tables(variables: Variables, side: float) -> Tables:
         terms,
         axes,
         np.array([term for of_lever in folds for term in of_lever], np.uint32),
-        _pairs(model, scored, terms["model"]),
-        np.concatenate([np.zeros(0), *blocks]),
+        pairs,
+        numbers,
+        *_in_units([(terms["start"][at], blocks[at]) for at in pairs["term"]], len(numbers), side),
     )
+
+
+def _in_units(
+    blocks: list[tuple[int, np.ndarray]], size: int, side: float
+) -> tuple[np.ndarray, float]:
+    units = np.zeros((2, size + LANES), np.int32)
+    largest = max((np.abs(block).max() for _, block in blocks), default=0.0)
+    unit = 2.0 ** (math.frexp(largest)[1] - UNIT_BITS)  # so that dividing by it is exact
+    for start, block in blocks:
+        for sign in (side,) if side else (1, -1):
+            units[int(sign < 0), start : start + len(block)] = np.ceil(block * (sign / unit))
+    return units, unit
 
 
 def landed_values(

@@ -50,7 +50,7 @@ PLACES = record(trees="i4", axes="i4", bands="i4", masks="i4", blocks="i4")
 GROVE = record(
     start=PLACES,
     stop=PLACES,
-    base=PLACES,  # where the node's own may go. Until its first pass, it has its parent's
+    own=PLACES,  # where the node's own may go. Until its first pass, it has its parent's
     side="f8",  # for which the messages hold, or 0
     rough_low="f8",  # the sums of the trees that were too large to plant
     rough_high="f8",

@@ -14,7 +14,7 @@ class _Lower(lowering.Lower):
     def _place(self, array: Any, index: Any) -> Any:
         """A pointer to one element, or None if the index names more."""
         kind, given = self.typeof(array.name), self.typeof(index.name)
-        kinds = [*given.types] if isinstance(given, types.BaseTuple) else [given]
+        kinds = getattr(given, "types", [given])
         is_one = isinstance(kind, types.Array) and kind.layout == "C" and kind.ndim == len(kinds)
         if not is_one or not all(isinstance(each, types.Integer) for each in kinds):
             return None

@@ -5,6 +5,7 @@ kernels once, together. This leans on numba's internals, so pyproject.toml holds
 versions that were tested.
 """
 
+import gc
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -113,3 +114,13 @@ class KernelCompiler(compiler.CompilerBase):
 
 class EntryCompiler(KernelCompiler):
     library = _Whole
+
+    def compile_extra(self, function: Any) -> Any:
+        """numba makes millions of objects that all live on, so the collector would only look."""
+        was_enabled = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(function)
+        finally:
+            if was_enabled:
+                gc.enable()

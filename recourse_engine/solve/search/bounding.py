@@ -87,7 +87,7 @@ def _set_need(tables: Tables, goal: Goal, scratch: Scratch) -> None:
     state.need = (
         side * (edge - scratch.nodes[state.depth].constant) - goal.rounding + goal.clearance
     )
-    list_zones(scratch)
+    list_zones(tables, scratch)
     if state.fresh or has_turned:
         reset_messages(tables, scratch)
 

@@ -199,8 +199,8 @@ def _split(scratch: Scratch) -> bool:
     for at in range(scratch.ceilings.shape[1]):
         scratch.ceilings[depth + 1, at] = scratch.ceilings[depth, at]
     grove = scratch.nodes[depth + 1].grove
-    if grove.is_planted and grove.stop.trees > grove.base.trees:
-        grove.base = grove.stop
+    if grove.is_planted and grove.stop.trees > grove.own.trees:
+        grove.own = grove.stop
     for at in range(len(scratch.levers)):
         span, child = scratch.spans[depth, at], scratch.spans[depth + 1, at]
         start, stop = signed(span.start), signed(span.stop)

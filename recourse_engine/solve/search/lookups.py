@@ -17,7 +17,7 @@ def live_zones(scratch: Scratch, at: int) -> np.ndarray:
     return scratch.zones[lever.first_zone : lever.first_zone + lever.zone_count]
 
 
-@kernel
+@inlined
 def pair_score(tables: Tables, scratch: Scratch, pair: np.record, first: int, second: int) -> float:
     return tables.numbers[scratch.term_starts[pair.term] + first * pair.width + second]
 

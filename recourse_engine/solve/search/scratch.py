@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recourse_engine.solve.compiler.lanes import LANES
 from recourse_engine.solve.links import Links
 from recourse_engine.solve.tables import Tables, record
 from recourse_engine.solve.trees import GROVE
@@ -45,11 +46,13 @@ NODE = record(
 
 ZONE = record(
     extra_cost="f8",  # of its cheapest option, over the lever's cheapest
-    belief="f8",  # the best priced gain bound among its options
-    bonus="f8",  # the sum of its messages
     running="f8",  # a sum or a maximum that is being built up
-    synergy="f8",  # the most that it can gain by moving together with one rival
-    second_synergy="f8",
+    # These are in the pairs' units.
+    belief="i8",  # the best priced gain among its options, less the lever's best
+    bonus="i8",  # the sum of its messages
+    given="i4",  # see `messages._level`
+    synergy="i4",  # the most that it can gain by moving together with one rival
+    second_synergy="i4",
     zone="u4",
 )
 
@@ -63,6 +66,8 @@ LEVER_STATE = record(
     high_cell="i4",
     first_zone="u4",
     zone_count="u4",
+    low_zone="u4",  # the lowest and the highest that are live
+    high_zone="u4",
     partners="u4",
     present_cell="u2",
     best_cell="u2",
@@ -98,6 +103,7 @@ STATE = record(
     work="i8",
     stopped="?",  # a step ran out of nodes or memory, so the node can't be closed
     is_listing="?",  # the root's options are being listed
+    has_unlisted="?",  # some were dearer than the cutoff
     asks_nothing="?",  # the other members of an average could win approval alone
     fresh="?",  # the root has not been examined yet
 )
@@ -112,6 +118,8 @@ SPLIT = record(
 # Rows of `Scratch.picks`. Each holds one option for each lever.
 RELAXED, CHEAP, DEAR, TRIAL, RANKING = range(5)
 
+MOST_UNITS = 2**27
+"""Of a belief or a message, so that no lane overflows."""
 STACK_COPIES = 48
 MOST_DEPTH = 512
 
@@ -127,6 +135,7 @@ class Scratch(NamedTuple):
     slots: np.ndarray
     open_pairs: np.ndarray
     messages: np.ndarray
+    lanes: np.ndarray  # two rows by zone, for the pair in hand
     picks: np.ndarray
     term_starts: np.ndarray  # each term's table, with the person's fixed features filled in
     places: np.ndarray  # each feature's cell, then each feature's zone
@@ -152,7 +161,8 @@ def make_scratch(tables: Tables, links: Links) -> Scratch:
         np.zeros(cells, ZONE),
         np.zeros(cells, np.uint16),
         np.zeros(len(tables.pairs), np.uint32),
-        np.zeros(messages.max(initial=0)),
+        np.zeros(messages.max(initial=0), np.int32),
+        np.zeros((2, tables.pairs["width"].max(initial=0) + LANES), np.int32),
         np.zeros((RANKING + 1, levers), np.uint32),
         np.zeros(len(tables.terms), np.uint64),
         np.zeros(2 * len(tables.first_cells), np.uint32),

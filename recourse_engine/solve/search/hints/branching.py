@@ -109,7 +109,7 @@ def _measure_doubt(tables: Tables, scratch: Scratch) -> None:
 def _overestimate(tables: Tables, scratch: Scratch, pair: np.record, row: int) -> float:
     first = scratch.options[scratch.picks[row, pair.first]].zone
     second = scratch.options[scratch.picks[row, pair.second]].zone
-    bound = (
+    bound = tables.unit * (
         scratch.messages[pair.first_messages + first]
         + scratch.messages[pair.second_messages + second]
     )

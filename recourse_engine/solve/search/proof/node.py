@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from recourse_engine.solve.compiler.jit import kernel
-from recourse_engine.solve.search.scratch import Scratch
+from recourse_engine.solve.compiler.jit import kernel, signed
+from recourse_engine.solve.search.lookups import live_zones
+from recourse_engine.solve.search.scratch import MOST_UNITS, Scratch
 from recourse_engine.solve.tables import Goal, Tables
 from recourse_engine.solve.variables import FOLLOWER
 
@@ -90,7 +91,7 @@ def _add_line(tables: Tables, scratch: Scratch, span: np.record, start: int, str
 
 
 @kernel
-def list_zones(scratch: Scratch) -> None:
+def list_zones(tables: Tables, scratch: Scratch) -> None:
     """Lists the live zones of each lever that has partners, cheapest first, with their beliefs."""
     state = scratch.state[0]
     node = scratch.nodes[state.depth]
@@ -109,15 +110,27 @@ def list_zones(scratch: Scratch) -> None:
             zone = scratch.zones[first + slot]
             # `slots` is never cleared: an entry counts only if the list points back at it.
             if slot < count and zone.zone == option.zone:
-                zone.belief = max(zone.belief, belief)
+                zone.running = max(zone.running, belief)
             else:
                 slot = scratch.slots[first + option.zone] = np.uint16(count)
                 zone = scratch.zones[first + count]
-                zone.zone, zone.extra_cost, zone.belief = option.zone, extra_cost, belief
-                zone.bonus = zone.synergy = zone.second_synergy = 0.0
+                zone.zone, zone.extra_cost, zone.running = option.zone, extra_cost, belief
                 count = np.uint32(count + 1)
             option.slot = slot
         lever.zone_count = count
+        _count_in_units(tables, scratch, at)
+
+
+@kernel
+def _count_in_units(tables: Tables, scratch: Scratch, at: int) -> None:
+    zones, lever = live_zones(scratch, at), scratch.levers[at]
+    best, low, high, per_unit = -np.inf, zones[0].zone, zones[0].zone, 1 / tables.unit
+    for zone in zones:
+        best, low, high = max(best, zone.running), min(low, zone.zone), max(high, zone.zone)
+    lever.low_zone, lever.high_zone = low, high
+    for zone in zones:
+        zone.belief = signed(max(-MOST_UNITS, (zone.running - best) * per_unit))
+        zone.bonus = zone.synergy = zone.second_synergy = 0
 
 
 @kernel

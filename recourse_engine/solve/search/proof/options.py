@@ -4,7 +4,7 @@ import numpy as np
 
 from recourse_engine.model.feature import MISSING_CELL
 from recourse_engine.solve.batch import Batch
-from recourse_engine.solve.compiler.jit import entry, kernel, signed
+from recourse_engine.solve.compiler.jit import entry, inlined, kernel, signed
 from recourse_engine.solve.landings import DOWN, UP
 from recourse_engine.solve.links import Links
 from recourse_engine.solve.search.accept.drivers import list_blocks
@@ -28,6 +28,7 @@ from recourse_engine.solve.variables import DRIVER, FOLLOWER, PLAIN
 def list_options(
     tables: Tables, goal: Goal, links: Links, batch: Batch, scratch: Scratch, person: int
 ) -> None:
+    scratch.state[0].cutoff = np.inf
     _list_root(tables, goal, links, batch, scratch, person)
 
 
@@ -41,9 +42,9 @@ def build_root(
     trees: Trees,
     person: int,
 ) -> float:
-    """Returns the cost of the dearest plan."""
+    """Returns the cost of the dearest plan, or infinity if the cutoff left some moves unlisted."""
     _list_root(tables, goal, links, batch, scratch, person)
-    grove, dearest = scratch.nodes[0].grove, 0.0
+    grove, dearest = scratch.nodes[0].grove, np.inf if scratch.state[0].has_unlisted else 0.0
     for span in scratch.spans[0]:
         dearest += scratch.options[span.stop - 1].cost
     grove.is_planted = grove.is_rough = False
@@ -63,7 +64,7 @@ def _list_root(
     root.model = root.blocks_top = 0
     root.slack = 0.0
     scratch.ceilings[0] = UNBOUNDED
-    scratch.state[0].is_listing = True
+    scratch.state[0].is_listing, scratch.state[0].has_unlisted = True, False
     for at in range(len(tables.levers)):
         lever, span = tables.levers[at], scratch.spans[0, at]
         present = batch.cells[person, lever.column]
@@ -154,21 +155,22 @@ def _add_numbers(
     up_cost = _cost(tables.landings[UP, first + up], reach)
     down_cost = _cost(tables.landings[DOWN, first + down], reach)
     bans = goal.bans_bins and batch.earlier.shape[1] > 0
-    while True:
-        while up_cost <= down_cost:
-            if up_cost == np.inf:
-                return top
+    cutoff = scratch.state[0].cutoff
+    while min(up_cost, down_cost) < cutoff:
+        if up_cost <= down_cost:
             banned = bans and is_banned(tables, batch, scratch, at, up)
             up, top = _step(scratch, tables.landings[UP, first + up], up, up_cost, banned, top)
             up_cost = _cost(tables.landings[UP, first + up], reach)
-        banned = bans and is_banned(tables, batch, scratch, at, down)
-        down, top = _step(
-            scratch, tables.landings[DOWN, first + down], down, down_cost, banned, top
-        )
-        down_cost = _cost(tables.landings[DOWN, first + down], reach)
+        else:
+            banned = bans and is_banned(tables, batch, scratch, at, down)
+            landing = tables.landings[DOWN, first + down]
+            down, top = _step(scratch, landing, down, down_cost, banned, top)
+            down_cost = _cost(tables.landings[DOWN, first + down], reach)
+    scratch.state[0].has_unlisted |= min(up_cost, down_cost) < np.inf
+    return top
 
 
-@kernel
+@inlined
 def _step(
     scratch: Scratch, landing: np.record, cell: int, cost: float, banned: bool, top: int
 ) -> tuple[int, int]:
@@ -179,7 +181,7 @@ def _step(
     return landing.next_useful, top + 1
 
 
-@kernel
+@inlined
 def _cost(landing: np.record, reach: tuple[float, float, float, float, float]) -> float:
     """Infinite once a sweep has passed its last cell or the person's reach."""
     floor, ceiling, position, flat_cost, rate = reach

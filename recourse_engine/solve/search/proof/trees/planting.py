@@ -29,7 +29,7 @@ def plant_trees(scratch: Scratch, trees: Trees) -> None:
     state = scratch.state[0]
     node = scratch.nodes[state.depth]
     start, stop = node.grove.start, node.grove.stop
-    node.grove.start, node.grove.stop = node.grove.base, node.grove.base
+    node.grove.start, node.grove.stop = node.grove.own, node.grove.own
     node.grove.is_planted, node.grove.side, node.grove.is_rough = True, 0.0, False
     node.grove.rough_low = node.grove.rough_high = 0.0
     _price_positions(scratch, trees)

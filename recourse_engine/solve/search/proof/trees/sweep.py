@@ -41,8 +41,8 @@ def sweep_trees(goal: Goal, scratch: Scratch, trees: Trees, rest: float, is_whol
         grove.stop.masks - grove.start.masks
     )
     head.read, grove.side = grove.start, state.side
-    head.written = grove.start if grove.start.trees >= grove.base.trees else grove.base
-    head.written.blocks = max(grove.stop.blocks, grove.base.blocks)
+    head.written = grove.start if grove.start.trees >= grove.own.trees else grove.own
+    head.written.blocks = max(grove.stop.blocks, grove.own.blocks)
     grove.start, between = (
         head.written,
         max(count // REFRESHES + 1, FEWEST_TREES),
@@ -65,7 +65,7 @@ def sweep_trees(goal: Goal, scratch: Scratch, trees: Trees, rest: float, is_whol
 @kernel
 def _make_room(trees: Trees, grove: Any) -> bool:
     """A node's first pass reads its parent's trees, and writes its own."""
-    base, start, stop = grove.base, grove.start, grove.stop
+    base, start, stop = grove.own, grove.start, grove.stop
     has_room = signed(base.masks) + stop.masks - start.masks < len(trees.masks)
     return has_room and signed(base.trees) + stop.trees - start.trees <= len(trees.open_trees)
 
