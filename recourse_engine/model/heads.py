@@ -123,7 +123,15 @@ class Called:
 
 @lru_cache(maxsize=4)
 def _opened(pickled: str) -> Any:
-    return unpickled(base64.b64decode(pickled), "The run's pickle")
+    """cloudpickle would overwrite the methods of a notebook's own class, if it still knew it."""
+    from cloudpickle.cloudpickle import _DYNAMIC_CLASS_TRACKER_BY_ID as tracked
+
+    classes = dict(tracked)
+    tracked.clear()
+    try:
+        return unpickled(base64.b64decode(pickled), "The run's pickle")
+    finally:
+        tracked.update(classes)
 
 
 def unpickled(content: bytes, name: str) -> Any:
@@ -133,7 +141,7 @@ def unpickled(content: bytes, name: str) -> Any:
         return joblib.load(io.BytesIO(content))
     except ModuleNotFoundError as error:
         package = (error.name or "").partition(".")[0]
-        cause = f"it needs the package {package!r}, which is not installed"
+        cause = f"it needs {package!r}, which is neither installed nor on PYTHONPATH"
         if package == "interpret":
             cause = "pickles from interpret 0.3 and earlier no longer load. Fit the model again"
         raise InputError(f"{name} can't be loaded: {cause}.") from error

@@ -30,6 +30,11 @@ if TYPE_CHECKING:
 FEW_PARTITIONS = 10
 """So few are summarised sooner than the workers could load what they need for it."""
 
+CALLED = (
+    "This model can only be called, so plans are tried one by one. "
+    "Coarser steps and a lower max_changes prove more people, and sooner."
+)
+
 FanOut = Callable[[list["Task"]], Iterable[Any]]
 """Runs tasks in any order and place, and yields their results in order."""
 
@@ -53,6 +58,8 @@ class Job:
         """Compiles once here, or each worker would for itself. Then sizes the partitions."""
         manifest, solver = self.run.manifest, self.run.solver(self.run.manifest.policy)
         solver.compile(progress.note)
+        if manifest.needs_pickle:
+            progress.note(CALLED)
         is_set = manifest.settings.search.partition_rows or self.reused or self._has_begun()
         if not is_set and manifest.rows > 2 * pacing.FEWEST_ROWS:
             rows = pacing.partition_rows(manifest.rows, pacing.nodes_a_row(solver, self.people))

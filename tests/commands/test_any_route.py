@@ -6,7 +6,15 @@ import joblib
 import numpy as np
 import polars as pl
 import pytest
-from sklearn.preprocessing import FunctionTransformer
+from catboost import CatBoostClassifier
+from lightgbm import LGBMClassifier
+from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from audits import Solved, write_audit
 from built_models import columns, fitted, linear, people, repaid
@@ -38,9 +46,9 @@ def run_of(name, folder, count=700):
 @pytest.mark.parametrize(
     ("name", "route"),
     [
-        ("splines", "SplineTransformer learnt by calling"),
+        ("splines", "SplineTransformer was learnt by calling"),
         ("isotonic folds", "each of the 3 scores that it averages was bounded"),
-        ("relu", "The model was called, not read. A MLPClassifier is no sum"),
+        ("relu", "The model was called, not read. Its kind, MLPClassifier, has"),
     ],
 )
 def test_commands_speak_of_the_raw_columns(name, route, tmp_path, cli):
@@ -114,3 +122,57 @@ def test_a_step_that_depends_on_its_batch_is_refused(tmp_path):
     model = linear(columns(FunctionTransformer(centred))).fit(data, repaid(data))
     with pytest.raises(InputError, match="treats a person alone otherwise"):
         Solved(SETTINGS | {"data": data}, tmp_path / "run", model)
+
+
+class WithRatio(BaseEstimator, TransformerMixin):
+    def fit(self, frame, _=None):
+        return self
+
+    def transform(self, frame):
+        return frame.assign(ratio=frame["debt"] / frame["income"])
+
+
+class FoldAverage:
+    def __init__(self, folds):
+        self.folds = folds
+
+    def predict_proba(self, frame):
+        return np.mean([fold.predict_proba(frame) for fold in self.folds], axis=0)
+
+
+def unnamed_models(data, outcome):
+    """None of these says in which order it takes its columns."""
+    trees = LGBMClassifier(n_estimators=8, verbose=-1, n_jobs=1)
+    scaled = make_column_transformer((StandardScaler(), ["ratio", "income"]))
+    cat = CatBoostClassifier(8, verbose=0, thread_count=1, allow_writing_files=False)
+    yield FoldAverage([clone(trees).fit(data, outcome)])
+    yield make_pipeline(WithRatio(), clone(trees)).fit(data, outcome)
+    yield make_pipeline(WithRatio(), scaled, LogisticRegression()).fit(data, outcome)
+    yield CalibratedClassifierCV(FrozenEstimator(cat.fit(data, outcome))).fit(data, outcome)
+
+
+def test_columns_go_in_the_order_in_which_the_inner_estimators_were_fitted(tmp_path):
+    data = people(300, 3)
+    inputs = data[["income", "debt"]]
+    data[:30][["home", "debt", "income"]].to_parquet(tmp_path / "data.parquet")
+    audit = write_audit(tmp_path / "audit.toml", SETTINGS | {"data": "data.parquet"})
+    for at, model in enumerate(unnamed_models(inputs, repaid(data))):
+        solved = Solved(audit, tmp_path / str(at), model)
+        expected = model.predict_proba(inputs[:30])[:, 1]
+        assert solved.outcomes["prediction"].to_numpy() == pytest.approx(expected, abs=1e-6)
+        assert solved.manifest.needs_pickle == (at == 0)
+
+
+def test_an_order_of_columns_that_is_only_assumed_is_said_and_the_class_is_left_alone(tmp_path):
+    class ByPlace:
+        def predict_proba(self, frame):
+            chance = 1 / (1 + np.exp(np.asarray(frame, float) @ [-0.1, 0.2]))
+            return np.column_stack([1 - chance, chance])
+
+    people(30, 3)[["income", "debt"]].to_parquet(tmp_path / "data.parquet")
+    audit = write_audit(tmp_path / "audit.toml", SETTINGS | {"data": "data.parquet"})
+    method = ByPlace.predict_proba
+    assert (
+        "in the data's order" in Solved(audit, tmp_path / "run", ByPlace()).run.model.reading_note
+    )
+    assert ByPlace.predict_proba is method

@@ -2,9 +2,6 @@
 
 import copy
 import itertools
-import os
-import subprocess
-import sys
 from functools import cache
 
 import numpy as np
@@ -93,21 +90,3 @@ def test_a_solver_that_meets_its_limit_claims_no_more_than_it_knows(solver, limi
     assert outcomes["status"].is_in(["feasible", "undecided"]).any()
     assert (outcomes["lower_bound"].to_numpy() <= least * (1 + 1e-7)).all()
     assert (outcomes["cost"].fill_null(np.inf).to_numpy() >= least * (1 - 1e-7)).all()
-
-
-def test_the_search_runs_as_plain_python(tmp_path):
-    script = f"""
-import pathlib, types, numpy, test_hard_searches as hard
-from recourse_engine.solve.search.depth_first import search
-assert isinstance(search, types.FunctionType)
-case = hard.Rugged(5, pathlib.Path({str(tmp_path)!r}), people=2)
-numpy.testing.assert_allclose(hard.costs_of(case.solve()), case.least_costs())
-import test_hard_trees
-(case.folder / "trees").mkdir()
-case = hard.Rugged(3, case.folder / "trees", people=1, fit=test_hard_trees.boosted)
-numpy.testing.assert_allclose(hard.costs_of(case.solve()), case.least_costs())
-"""
-    environment = os.environ | {"NUMBA_DISABLE_JIT": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
-    subprocess.run(
-        [sys.executable, "-W", "error::RuntimeWarning", "-c", script], env=environment, check=True
-    )

@@ -47,7 +47,8 @@ def searched(solved, people):
 
 
 @pytest.mark.parametrize("fit", [boosted, triples])
-def test_deep_searches_over_leaves_find_the_cheapest_cell(fit, tmp_path_factory):
+def test_deep_searches_over_leaves_find_the_cheapest_cell(fit, tmp_path_factory, monkeypatch):
+    monkeypatch.setattr("recourse_engine.solve.tables.LARGE_MODEL", 0)  # under growing cutoffs
     nodes, infeasible = [], 0
     for seed in (0, 2, 3, 4, 5, 7, 8, 11):
         case = Rugged(seed, tmp_path_factory.mktemp("rugged"), fit=fit)

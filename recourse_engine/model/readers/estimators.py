@@ -72,7 +72,7 @@ def read_estimator(estimator: Any, flow: Flow | None, book: Book) -> Built:
         and name.removeprefix("Balanced") in sklearn_models.READERS
     ):
         return sklearn_models.READERS[name.removeprefix("Balanced")](estimator, follow)
-    raise Unfollowable(f"A {name} is no sum of tables, slopes and trees.")
+    raise Unfollowable(f"Its kind, {name}, has no parts that the search can read.")
 
 
 def _follow(columns: Sequence[Column], inputs: Sequence[Input]) -> list[Input]:

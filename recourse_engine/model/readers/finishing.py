@@ -17,7 +17,12 @@ def with_formulas(built: Built, book: Book) -> Built:
         built = summed([built, _guards(book, used)], [1.0, 1.0])
     derived = {name: book.formulas[name] for name in built.model.inputs if name in book.formulas}
     curves = {k: x for k, x in book.curves.items() if any(k in text for text in derived.values())}
-    notes = (f"{joined(dict.fromkeys(steps))} {how}" for how, steps in book.notes.items())
+    hows = {step: how for how in sorted(book.notes) for step in book.notes[how]}
+    notes = (
+        f"{joined(steps)} {'were' if steps[1:] else 'was'} {how}"
+        for how in book.notes
+        if (steps := [step for step in hows if hows[step] == how])
+    )
     model = replace(
         built.model,
         derived=derived,

@@ -19,11 +19,11 @@ from recourse_engine.model.levels import level_key
 from recourse_engine.model.model import Model
 from recourse_engine.model.readers import linear
 from recourse_engine.model.readers.called import accepted_by, read_called
-from recourse_engine.model.readers.checks import Known, multiclass, named
+from recourse_engine.model.readers.checks import Known, multiclass
+from recourse_engine.model.readers.column_names import column_names
 from recourse_engine.model.readers.estimators import json_of_ebm, predictor, read_estimator
 from recourse_engine.model.readers.finishing import with_formulas
 from recourse_engine.model.readers.frames import PIPELINES, Fitted, class_name, steps_of, unwrapped
-from recourse_engine.model.readers.pipelines.calling import attributes_of
 from recourse_engine.model.readers.pipelines.formulas import ERROR, LADDER, Book
 from recourse_engine.model.readers.pipelines.walk import Flow, start_of
 from recourse_engine.model.readers.stored_json import stored_json
@@ -48,7 +48,7 @@ def read_fitted(whole: Any, known: Known, pickled: bytes | None) -> tuple[bytes,
             why = why or str(error)
         if why:
             built = read_called(whole, reader.names, reader.book, reader.last, pickled)
-            built.model = replace(built.model, reading_note=why)
+            built.model = replace(built.model, reading_note=why + reader.book.column_note)
     except (AttributeError, ValueError, TypeError, LookupError) as error:
         if isinstance(error, InputError):
             raise
@@ -78,7 +78,7 @@ class _Reader:
 
     @property
     def names(self) -> list[str]:
-        self.columns = self.columns or _column_names(self.outermost, self.book)
+        self.columns = self.columns or column_names(self.outermost, self.book)
         return self.columns
 
     @property
@@ -186,34 +186,6 @@ class _Reader:
 def _second_chance(calibrator: Any, values: np.ndarray) -> np.ndarray:
     found = np.asarray(calibrator.predict(values.copy()), float)
     return found[:, -1] if found.ndim == 2 else found
-
-
-def _column_names(whole: Any, book: Book) -> list[str]:
-    for holder in (steps_of(whole)[0], whole):
-        names = getattr(holder, "variable_names", getattr(holder, "feature_names_in_", None))
-        if names is not None or hasattr(holder, "n_features_in_"):
-            return named(names, holder.n_features_in_ if names is None else 0)
-    if (sample := book.known.sample(None)) is None:
-        raise InputError("The model doesn't name its columns, so reading it needs the data.")
-    if class_name(whole).startswith("statsmodels."):
-        return linear.statsmodels_columns(whole, list(sample))
-    mentioned = {text for text in attributes_of(whole) if isinstance(text, str)}
-    others = [name for name in sample if name not in book.known.apart or name in mentioned]
-    for names in ([x for x in sample if x in mentioned], others, list(sample)):
-        if names and len(book.accepted(sample[names][:20])):
-            return _needed(names, sample[:20], book)
-    raise InputError(
-        f"The {type(whole).__name__} doesn't name its columns, and raises an error for those of "
-        "the data. It has not been fitted, or needs their names in its feature_names_in_."
-    )
-
-
-def _needed(names: list[str], sample: Any, book: Book) -> list[str]:
-    """Without those that it can do without, and that the audit file doesn't list."""
-    for name in [name for name in names if name not in book.known.levels]:
-        fewer = [other for other in names if other != name]
-        names = fewer if fewer and len(book.accepted(sample[fewer][:2])) else names
-    return names
 
 
 def _with_usual_record(model: Model, reader: _Reader) -> Model:

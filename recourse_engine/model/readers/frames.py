@@ -36,6 +36,11 @@ def class_name(step: Any) -> str:
     return f"{type(step).__module__.partition('.')[0]}.{type(step).__name__}"
 
 
+def step_name(step: Any) -> str:
+    """For a reader."""
+    return getattr(step, "shown_as", type(step).__name__)
+
+
 def unwrapped(estimator: Any) -> Any:
     while (
         hasattr(estimator, "best_estimator_") or class_name(estimator) == "sklearn.FrozenEstimator"

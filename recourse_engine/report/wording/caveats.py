@@ -85,7 +85,6 @@ def _essentials(context: Context) -> Iterator[str]:
 
 
 def route(context: Context) -> str:
-    """Empty for a model that was read as it stands."""
     model = context.judge.model
     if isinstance(model.head, Called):
         how = ", but for those that bounds on the network rule out" * model.head.is_network
@@ -98,7 +97,7 @@ def route(context: Context) -> str:
     if isinstance(model.head, Average):
         how = "bounded" if context.manifest.route == "search" else "scored for plan after plan"
         notes += [f"each of the {len(model.head.members)} scores that it averages was {how}"]
-    return f"The model was read and searched exactly: {'; '.join(notes)}." * bool(notes)
+    return f"The model was read and searched exactly{': ' * bool(notes)}{'; '.join(notes)}."
 
 
 def _how_checked(context: Context) -> str:

@@ -75,7 +75,7 @@ def _merged(
         tables |= tables_from(source)
     metrics = metrics_in(manifest, any(level.metric == APPROVAL for level in tables[Level]))
     summary = Summary(tables.__getitem__, splits, metrics, len(what_if.base.status))
-    return replace(summary, notices=[*manifest.notices, *_notices(summary, sums)])
+    return replace(summary, notices=[*manifest.notices, *_notices(summary, sums, manifest.route)])
 
 
 def _checks_made(run: StoredRun, sums: BlockSums) -> Iterator[Question]:
@@ -100,7 +100,7 @@ def _checks_made(run: StoredRun, sums: BlockSums) -> Iterator[Question]:
         yield from ((check, subject) for subject in (None, *subjects))
 
 
-def _notices(summary: Summary, sums: BlockSums) -> Iterator[Notice]:
+def _notices(summary: Summary, sums: BlockSums, route: str | None) -> Iterator[Notice]:
     if invalid := summary.count(Count.invalid):
         usual = max(sorted(sums.problems), key=sums.problems.__getitem__)
         yield Notice(
@@ -115,5 +115,6 @@ def _notices(summary: Summary, sums: BlockSums) -> Iterator[Notice]:
             f"For {unproven:,} people the search limit came before a proof. None of them is "
             "counted as having no recourse: figures leave out those with no plan yet, and "
             "intervals reach as far as they could take them.",
-            "Raise search.node_limit, and run again with --reuse and this folder.",
+            "Raise search.node_limit, and run again with --reuse and this folder."
+            + " Coarser steps leave fewer plans to try." * (route == "enumeration"),
         )

@@ -37,23 +37,28 @@ def differs(first: np.ndarray, second: np.ndarray, rounding: float = 1e-12) -> n
     return np.array([str(a) != str(b) for a, b in zip(first, second, strict=True)], bool)
 
 
-def attributes_of(step: Any) -> Iterator[Any]:
-    """The texts and arrays that a fitted object holds, at any depth."""
+def parts_of(step: Any) -> Iterator[Any]:
+    """All that a fitted object holds, at any depth."""
     pending, seen = [step], dict[int, Any]()
     while pending and len(seen) < MOST_ATTRIBUTES:
         if id(value := pending.pop()) in seen or isinstance(value, type):
             continue
-        seen[id(value)] = value
+        yield seen.setdefault(id(value), value)
         if hasattr(value, "to_numpy"):
             pending += [value.to_numpy(), value.index if hasattr(value, "iloc") else None]
-        elif isinstance(value, str) or (isinstance(value, np.ndarray) and value.dtype.kind == "f"):
-            yield value
         elif isinstance(value, np.ndarray):
             pending += value.ravel()[:5_000].tolist() if value.dtype.kind in "OU" else []
         elif isinstance(value, dict | list | tuple | set):
             pending += [*value, *(value.values() if isinstance(value, dict) else ())]
         elif hasattr(value, "__dict__") and not callable(value) and not hasattr(value, "__file__"):
             pending += vars(value).values()
+
+
+def attributes_of(step: Any) -> Iterator[Any]:
+    """Its texts and its arrays of floats."""
+    for part in parts_of(step):
+        if isinstance(part, str) or (isinstance(part, np.ndarray) and part.dtype.kind == "f"):
+            yield part
 
 
 class Calls:

@@ -12,6 +12,7 @@ from recourse_engine.errors import InputError, Unfollowable
 from recourse_engine.model.curve import Curve, fitted_curve
 from recourse_engine.model.inputs import REFUSED, Input, LevelInput, NumberInput, around
 from recourse_engine.model.readers.checks import Known
+from recourse_engine.model.readers.frames import step_name
 
 LARGEST_AMOUNT = 1e15
 LADDER = np.outer(10.0 ** np.arange(-6, 15), [1, 2, 5]).ravel()
@@ -47,6 +48,7 @@ class Book:
     bends: dict[str, list[np.ndarray]] = field(default_factory=dict)
     """Where a column's function may bend or jump."""
     is_narrow: bool = False
+    column_note: str = ""
     notes: dict[str, list[str]] = field(default_factory=dict)
     """By what was done to them, the names of steps."""
     stand_ins: dict[str, str] = field(default_factory=dict)
@@ -64,7 +66,7 @@ class Book:
         return self.accepted(frame.reindex(columns=names, fill_value=0.0)[:SAMPLED_ROWS])
 
     def note(self, how: str, step: Any) -> None:
-        self.notes.setdefault(how, []).append(type(step).__name__)
+        self.notes.setdefault(how, []).append(step_name(step))
 
     @property
     def error(self) -> float:

@@ -11,6 +11,7 @@ import numpy as np
 
 from recourse_engine.errors import Unfollowable
 from recourse_engine.model.inputs import Input, NumberInput
+from recourse_engine.model.readers.frames import step_name
 from recourse_engine.model.readers.pipelines import tracing
 from recourse_engine.model.readers.pipelines.calling import Calls, differs, is_text
 from recourse_engine.model.readers.pipelines.formulas import Book, number
@@ -45,7 +46,7 @@ class AnyStep:
             mixed = self._by_parts(output, inputs)
         if mixed is None:
             raise Unfollowable(
-                f"{type(calls.step).__name__} mixes columns in a way that can't be traced."
+                f"Its step {step_name(calls.step)} mixes columns in a way that can't be traced."
             )
         self.book.note("written as formulas", calls.step)
         self.book.values[mixed.column] = np.unique(real.to_numpy(float))

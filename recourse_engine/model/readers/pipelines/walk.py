@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from recourse_engine.errors import Unfollowable
-from recourse_engine.model.readers.frames import PIPELINES, class_name, steps_of
+from recourse_engine.model.readers.frames import PIPELINES, class_name, step_name, steps_of
 from recourse_engine.model.readers.pipelines.calling import Calls, as_table
 from recourse_engine.model.readers.pipelines.formulas import Book
 from recourse_engine.model.readers.pipelines.mixing import AnyStep
@@ -64,6 +64,8 @@ class Flow:
     real: Callable[[], Any]
     """The same for a sample of the data. It is worked out only for a step that must be called."""
     is_sparse: bool = False
+    labels: Sequence[Any] = ()
+    """Of the frame that a called step gave."""
 
     def take(self, places: Sequence[int], is_array: bool = False) -> "Flow":
         def real() -> Any:
@@ -71,7 +73,8 @@ class Flow:
             table = as_table(given).iloc[:, list(places)]
             return table if hasattr(given, "columns") and not is_array else table.to_numpy()
 
-        return replace(self, columns=[self.columns[at] for at in places], real=cache(real))
+        columns = [self.columns[at] for at in places]
+        return replace(self, columns=columns, real=cache(real), labels=())
 
     def through_all(self, steps: Sequence[Any]) -> "Flow":
         """A step that gives text is learnt together with those up to the next that encodes it."""
@@ -92,7 +95,7 @@ class Flow:
             return self
         if name in PIPELINES:
             return self.through_all(steps_of(step))
-        after = replace(self, real=cache(lambda: _quietly(step.transform, self.real())))
+        after = replace(self, real=cache(lambda: _quietly(step.transform, self.real())), labels=())
         with suppress(Unfollowable):
             if (found := self._read(step, name)) is not None:
                 return replace(after, columns=found[0], is_sparse=found[1])
@@ -104,7 +107,8 @@ class Flow:
             Typed(x, np.dtype(float) if kind.kind == "O" else kind)
             for x, kind in zip(outputs, kinds, strict=True)
         ]
-        return replace(after, columns=columns, is_sparse=hasattr(after.real(), "toarray"))
+        is_sparse, labels = hasattr(after.real(), "toarray"), getattr(after.real(), "columns", ())
+        return replace(after, columns=columns, is_sparse=is_sparse, labels=list(labels))
 
     def _read(self, step: Any, name: str) -> tuple[list[Typed], bool] | None:
         """The outputs of a step whose attributes say what it does, and whether they are sparse."""
@@ -134,6 +138,12 @@ class Flow:
             is_sparse = any(flow.is_sparse for flow in flows)
         else:
             places, is_sparse = step._transformer_to_input_indices, step.sparse_output_
+            if self.labels and hasattr(step, "feature_names_in_"):  # it picks them by name
+                names = step.feature_names_in_
+                places = {
+                    part: [self.labels.index(x) for x in names[at] if x in self.labels]
+                    for part, at in places.items()
+                }
             flows = [
                 self.take(places[x]).through(inner)
                 for x, inner, _ in step.transformers_
@@ -144,7 +154,7 @@ class Flow:
 
 class Steps:
     def __init__(self, steps: Sequence[Any]) -> None:
-        self.steps = list(steps)
+        self.steps, self.shown_as = list(steps), " with ".join(map(step_name, steps))
 
     def transform(self, given: Any) -> Any:
         return reduce(lambda rows, step: step.transform(rows), self.steps, given)

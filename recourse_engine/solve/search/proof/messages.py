@@ -110,8 +110,8 @@ def _update_pair(tables: Tables, scratch: Scratch, pair: np.record) -> None:
 def _level(tables: Tables, scratch: Scratch, pair: np.record, are_rivals: bool) -> None:
     """Turns each zone's `given` from a belief without this pair into a message.
 
-    d shares out the two beliefs, as in MPLP. e is then the least that keeps the bound. Of rivals, only
-    the moves take part.
+    d shares out the two beliefs, as in MPLP. e is then the least that keeps the bound. Of rivals,
+    only the moves take part.
     """
     state, lever = scratch.state[0], scratch.levers[pair.second]
     firsts = live_zones(scratch, pair.first)[signed(are_rivals) :]
