@@ -1,6 +1,6 @@
 """How the search's time grows with trees, depth and levers, and where its proofs stop.
 
-    python benchmarks/tree_growth.py [--people 12] [--node-limit 500]
+    python benchmarks/tree_growth.py [--people 200]
 
 Each case fits XGBoost to the Taiwan data. To have 40 levers, it adds 28 sums of two amounts, and
 lets them move on their own.
@@ -21,8 +21,8 @@ from recourse_engine.solve.status import Status
 from workload import Workload
 
 USUAL = {"trees": 200, "depth": 4, "levers": 12}
-VARIED = {"trees": (100, 200, 500, 1000), "depth": (3, 5, 6, 8), "levers": (5, 20, 40)}
-ALL_AT_ONCE = {"trees": 500, "depth": 6, "levers": 20}
+VARIED = {"trees": (200, 1000), "depth": (8,), "levers": (40,)}
+ALL_AT_ONCE = [{"trees": 500, "depth": 6, "levers": 20}, {"trees": 1000, "depth": 6, "levers": 40}]
 
 
 def applicants() -> tuple[pd.DataFrame, pd.Series]:
@@ -36,9 +36,7 @@ def applicants() -> tuple[pd.DataFrame, pd.Series]:
     return pd.concat([amounts, sums, fixed], axis=1), data["repaid"]
 
 
-def write_case(
-    folder: Path, trees: int, depth: int, levers: int, cap: int | None, node_limit: int
-) -> Path:
+def write_case(folder: Path, trees: int, depth: int, levers: int, cap: int | None) -> Path:
     (data, repaid), model = applicants(), f"{trees}-{depth}.json"
     if not (folder / model).exists():
         fitted = XGBClassifier(
@@ -57,7 +55,6 @@ def write_case(
         "decision": {"favourable": 1, "threshold": 0.9},
         "plans": {"max_changes": cap} if cap else {},
         "features": rules,
-        "search": {"node_limit": node_limit},
     }
     path = folder / f"{trees}-{depth}-{levers}-{cap}.toml"
     path.write_text(tomlkit.dumps(settings))
@@ -83,13 +80,12 @@ def measure(audit: Path, people: int) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--people", type=int, default=12)
-    parser.add_argument("--node-limit", type=int, default=500)
+    parser.add_argument("--people", type=int, default=200)
     options = parser.parse_args()
     with TemporaryDirectory() as folder:
         cases = [USUAL | {name: size} for name, sizes in VARIED.items() for size in sizes]
-        for case, cap in product([*cases, ALL_AT_ONCE], (3, None)):
-            audit = write_case(Path(folder), **case, cap=cap, node_limit=options.node_limit)
+        for case, cap in product([*cases, *ALL_AT_ONCE], (3, None)):
+            audit = write_case(Path(folder), **case, cap=cap)
             print(case, f"cap {cap}:", measure(audit, options.people), flush=True)
 
 

@@ -1,14 +1,18 @@
 """Times tree models beside an EBM, the MILP and treecf in one run, as CPU time on one core.
 
     python benchmarks/trees.py TREES.toml ... [--unit EBM.toml] [--milp-rows 10] [--treecf-rows 20]
+        [--release CHECKOUT]
 
 treecf has no cap on changes, so it is asked about the audits that have none. It gets an
-environment of its own in benchmarks/.treecf on first use.
+environment of its own in benchmarks/.treecf on first use. CHECKOUT holds an earlier release, which
+is timed on the same people under a limit of 2,000 nodes.
 """
 
 import argparse
 import json
+import os
 import subprocess
+import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,10 +20,22 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from recourse_engine.policy.policy import change_costs
+from recourse_engine.run.workers import ONE_THREAD_EACH
 from speed import HERE, line, peer_python, report_milp, sample, time_search
 from workload import UNLINKED, Timed, Workload
 
 TREECF_SECONDS = 20
+IN_RELEASE = """
+import pathlib, sys, time
+from workload import Timed, Workload
+workload = Workload.load(pathlib.Path(sys.argv[1]))
+people, policy = workload.people, workload.run.manifest.policy
+workload.run.solver(policy).compile()
+start, solver = time.process_time(), workload.run.solver(policy)
+solver.goal = solver.goal._replace(node_limit=2000)
+timed = Timed(solver.solve(people), time.process_time() - start)
+print(timed.seconds_per_row, timed.proven)
+"""
 
 
 def costs_of(workload: Workload, rows: np.ndarray, new: np.ndarray) -> np.ndarray:
@@ -62,12 +78,23 @@ def report_treecf(workload: Workload, search: Timed, rows: np.ndarray) -> None:
     print(line("treecf", np.mean([answer["seconds"] for answer in answers]), search, note))
 
 
+def report_release(checkout: Path, audit: Path, search: Timed) -> None:
+    paths = os.pathsep.join(map(str, (checkout.absolute(), checkout.absolute() / "benchmarks")))
+    printed = subprocess.check_output(
+        [sys.executable, "-P", "-c", IN_RELEASE, audit],
+        env=os.environ | ONE_THREAD_EACH | {"PYTHONPATH": paths},
+    )
+    seconds, proven = map(float, printed.split())
+    print(line("release", seconds, search, f"{proven:.2%} proven"))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("audits", nargs="+", type=Path)
     parser.add_argument("--unit", type=Path, default=UNLINKED)
     parser.add_argument("--milp-rows", type=int, default=10)
     parser.add_argument("--treecf-rows", type=int, default=20)
+    parser.add_argument("--release", type=Path)
     options = parser.parse_args()
     unit = time_search(Workload.load(options.unit)).seconds_per_row
     for audit in options.audits:
@@ -78,9 +105,11 @@ def main() -> None:
         )
         print(f"{audit.name}: {len(search.refused):,} refused")
         print(line("search", search.seconds_per_row, search, note))
+        if options.release:
+            report_release(options.release, audit, search)
         if options.milp_rows:
             report_milp(workload, search, sample(search.refused, options.milp_rows))
-        if options.treecf_rows and not policy.is_capped:
+        if options.treecf_rows and not (policy.is_capped or workload.run.manifest.links.followers):
             report_treecf(workload, search, sample(search.refused, options.treecf_rows))
 
 

@@ -98,7 +98,7 @@ QUICK_NODES = 40_000
 
 class SearchSettings(Section):
     solver: SolverName = "search"
-    node_limit: AtLeastOne = 200_000
+    node_limit: AtLeastOne = 1_000_000
     partition_rows: AtLeastOne | None = None
     partition_minutes: AtLeastOne = 240
 

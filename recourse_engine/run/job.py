@@ -99,7 +99,7 @@ class Job:
 
     def finish(self, fan_out: FanOut, progress: Progress) -> None:
         """The manifest appears last, so a folder that has one is complete."""
-        from recourse_engine.run.execute.stages import Task
+        from recourse_engine.run.execute.stages import Sample, Task
         from recourse_engine.run.summarise.publish import publish
 
         progress.step(Step(WRITING, 0, 1))
@@ -116,9 +116,11 @@ class Job:
         run = replace(self.run, manifest=self.run.manifest.model_copy(update=totals))
 
         def work_out(parts: list[Any]) -> Iterable[Any]:
-            folder, numbered = str(run.folder), enumerate(parts)
+            task = Task(
+                str(run.folder), self.attempt, "summary", 0, Sample(run.manifest.what_if_sample)
+            )
             return fan_out(
-                [Task(folder, self.attempt, "summary", at, part=p) for at, p in numbered]
+                [task._replace(partition=at, part=part) for at, part in enumerate(parts)]
             )
 
         is_large = len(run.manifest.partitions) > FEW_PARTITIONS

@@ -31,7 +31,7 @@ class Sample(NamedTuple):
     """For the what-if solves."""
 
     wanted: int
-    refused: int
+    refused: int = 0
 
 
 class Task(NamedTuple):
@@ -41,7 +41,7 @@ class Task(NamedTuple):
     attempt: str  # names this attempt at the run, so that a long-lived worker never mixes two
     stage: str
     partition: int
-    sample: Sample = Sample(0, 0)
+    sample: Sample = Sample(0)
     earlier: str = ""  # the folder of a run whose proven rows are taken over
     part: Any = None  # of the summary, in place of a partition
     lease: int = 0  # on the folder, if it is in a store
@@ -110,6 +110,7 @@ def run_task(task: Task) -> Any:
     try:
         worker = _worker(task.folder, task.attempt, threading.get_ident())
         if task.part is not None:
+            worker.run.manifest.what_if_sample = task.sample.wanted
             return task.part.of(worker.run)
         worker.cpu_seconds = 0.0
         tables, receipt = STAGES[task.stage](worker, task)

@@ -27,19 +27,19 @@ Order of steps
         further_plans             checks that a plan unlike the earlier ones is left (may close)
         node.fold_settled_levers  turns pairs with a settled lever into gains
         acceptance.offer          tries the node's cheapest options                (may close)
-        messages.pass_messages    gives each option a bound on its gain
-        relaxation.find_price     bounds the score within the cutoff               (may close)
-        hints.swaps               looks for a plan, to lower the cutoff
+        bounding.bound_node       which takes these three:
+          messages.pass_messages    gives each option a bound on its gain
+          relaxation.find_price     bounds the score within the cutoff             (may close)
+          hints.swaps               looks for a plan, to lower the cutoff
         hints.branching           proposes a split
         relaxation.drop_trailing  drops the options with which the bound would miss
       depth_first._split        parts one lever's options in two, which loses none
 
-Trees take the place of pairs, in steps of their own. Without trees, `trees` is None, and numba
-compiles a search that has none of these steps.
+Trees take the place of pairs, in steps of their own within `bound_node`.
 
-    planting.plant_trees               at the root: lists the leaves that the options can reach
-    leaves.fold_settled_trees          drops leaves, and turns trees with one lever into gains
-    leaf_messages.pass_leaf_messages   adds the other trees to the options' gain bounds
+    planting.plant_trees        lists the leaves that the options can reach
+    sweep.sweep_trees           drops leaves, turns trees with one lever into gains, and adds
+                                the others to the options' gain bounds             (may close)
 
 With formulas, slopes, overshoot or other models (`goal.needs_full_decision`), these steps run too:
 
@@ -48,6 +48,7 @@ With formulas, slopes, overshoot or other models (`goal.needs_full_decision`), t
     holding.holds               is the test inside `offer`
     witnesses                   chooses the model and the overshoot that the node is bounded on
     members                     turns an average's window into that of one member
+    tolls                       makes a sum of drivers pay for its cell
     followers.credit_drivers    moves the followers' gain bounds to the drivers that pay for them
     slopes.credit_slopes        does the same for the terms that are straight lines
 
