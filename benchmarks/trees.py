@@ -3,7 +3,7 @@
     python benchmarks/trees.py TREES.toml ... [--unit EBM.toml] [--milp-rows 10] [--treecf-rows 20]
         [--release CHECKOUT]
 
-treecf has no cap on changes, so it is asked about the audits that have none. It gets an
+treecf has no cap on changes, so it is asked about the XGBoost audits that have none. It gets an
 environment of its own in benchmarks/.treecf on first use. CHECKOUT holds an earlier release, which
 is timed on the same people under a limit of 2,000 nodes.
 """
@@ -18,6 +18,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 from threadpoolctl import threadpool_limits
+from xgboost import Booster
 
 from recourse_engine.policy.policy import change_costs
 from recourse_engine.run.workers import ONE_THREAD_EACH
@@ -54,7 +55,6 @@ def report_treecf(workload: Workload, search: Timed, rows: np.ndarray) -> None:
     manifest = workload.run.manifest
     keys = ("direction", "low", "high", "weight", "scale")
     task = {
-        "model": manifest.inputs.model.path,
         "features": list(workload.run.model.index),
         "people": workload.people[rows].tolist(),
         "rules": {
@@ -65,6 +65,8 @@ def report_treecf(workload: Workload, search: Timed, rows: np.ndarray) -> None:
         "seconds": TREECF_SECONDS,
     }
     with TemporaryDirectory() as folder:
+        task["model"] = f"{folder}/model.json"
+        Booster(model_file=manifest.inputs.model.path).save_model(task["model"])
         (path := Path(folder, "task.json")).write_text(json.dumps(task), encoding="utf-8")
         command = [peer_python("treecf", ["treecf==0.3.2"]), HERE / "treecf_peer.py", path]
         answers = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
@@ -109,7 +111,8 @@ def main() -> None:
             report_release(options.release, audit, search)
         if options.milp_rows:
             report_milp(workload, search, sample(search.refused, options.milp_rows))
-        if options.treecf_rows and not (policy.is_capped or workload.run.manifest.links.followers):
+        is_plain = not (policy.is_capped or workload.run.manifest.links.followers)
+        if options.treecf_rows and is_plain and "XGBoost" in workload.run.model.kind:
             report_treecf(workload, search, sample(search.refused, options.treecf_rows))
 
 

@@ -10,7 +10,7 @@ from recourse_engine.model.model import Model
 from recourse_engine.model.table import Term
 from recourse_engine.policy.number_rule import NumberRule
 from recourse_engine.policy.policy import Rule
-from recourse_engine.solve.compiler.lanes import LANES
+from recourse_engine.solve.compiler import LANES
 from recourse_engine.solve.fine_steps import score_size
 from recourse_engine.solve.landings import DOWN, UP, landing_values
 from recourse_engine.solve.variables import PLAIN, Variables

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recourse_engine.model.forest import LEAF, NO_SET, NODE, Forest
-from recourse_engine.solve.compiler.lanes import LANES
+from recourse_engine.solve.compiler import LANES
 from recourse_engine.solve.tables import Tables, record
 from recourse_engine.solve.variables import Variables
 

@@ -128,7 +128,7 @@ def piped(step):
     ("model", "why"),
     [
         (piped(preprocessing.Normalizer()), "Normalizer mixes columns"),
-        (svm.SVC(), "is no log-odds|is no sum"),
+        (svm.SVC(), "is no log-odds|has no parts"),
         (LGBMClassifier(n_estimators=2, linear_tree=True, verbose=-1), "linear trees"),
         (XGBClassifier(n_estimators=2, booster="gblinear"), "gblinear"),
         (XGBClassifier(n_estimators=2, objective="binary:hinge"), "binary:hinge"),

@@ -137,7 +137,7 @@ def test_workers_and_help_import_nothing_slow():
 
     assert not loaded("recourse_engine.run.execute.stages") & {"prefect", "interpret", "matplotlib"}
     assert not loaded("recourse_flows.cli") & {"prefect", "numpy", "polars"}
-    assert not loaded("recourse_engine.run.job") & {"numba", "scipy", "pandas"}
+    assert not loaded("recourse_engine.run.opening") & {"numba", "scipy", "pandas"}
 
 
 def test_a_cache_that_cannot_be_written_to_is_still_used(tmp_path):

@@ -12,7 +12,7 @@ from linked_audits import LinkedOracle, linked_audit
 from plan_checks import check_person
 from recourse_engine.solve.batch import make_batch
 
-SEEDS = range(int(os.environ.get("RECOURSE_AUDIT_TEST_SEEDS", "30")))
+SEEDS = {*range(int(os.environ.get("RECOURSE_AUDIT_TEST_SEEDS", "30"))), 33, 39}  # these branch
 
 
 def check(seed, folder):

@@ -12,10 +12,11 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
+from recourse_engine.solve.compiler import LANES
 from recourse_engine.solve.compiler.lowering import DATA, SHAPE
 
-LANES, NOTHING = 16, -(2**30)
-"""NOTHING stands in a lane that is masked out. Other values stay within 2**29 of 0."""
+NOTHING = -(2**30)
+"""Stands in a lane that is masked out. Other values stay within 2**29 of 0."""
 Lanes = np.ndarray
 _BITS = 1 << np.arange(LANES)
 

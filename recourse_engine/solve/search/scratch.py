@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recourse_engine.solve.compiler.lanes import LANES
+from recourse_engine.solve.compiler import LANES
 from recourse_engine.solve.links import Links
 from recourse_engine.solve.tables import Tables, record
 from recourse_engine.solve.trees import GROVE

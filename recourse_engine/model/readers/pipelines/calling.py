@@ -15,7 +15,7 @@ from recourse_engine.model.readers.frames import UNKNOWN_TEXT, in_type
 from recourse_engine.model.readers.pipelines.formulas import LADDER, LARGEST_AMOUNT
 
 ROWS, ALONE = 400, 8
-MOST_ATTRIBUTES = 200_000
+MOST_ATTRIBUTES, KEPT_NUMBERS = 200_000, 10_000_000
 
 
 def as_table(given: Any) -> Any:
@@ -65,7 +65,9 @@ class Calls:
     def __init__(self, step: Any, transform: Callable[[Any], Any], given: Any) -> None:
         self.step, self.transform = step, transform
         self.is_array, self.table = not hasattr(given, "columns"), as_table(given)
-        self._last: tuple[object, list[np.ndarray]] = (None, [])
+        self._texts: dict[object, list[np.ndarray]] = {}
+        self._numbers: dict[object, list[np.ndarray]] = {}
+        self._room = KEPT_NUMBERS
         self._ends: dict[int, tuple[float, float, bool, bool]] = {}
         self.result = as_table(self.raw(self.table))
 
@@ -150,20 +152,26 @@ class Calls:
         return self.outputs(self.with_column(rows, at, values))
 
     def of_texts(self, at: int, values: list[Any], row: int = 0) -> list[np.ndarray]:
+        """Several outputs ask the same, so the answers are kept."""
+        if (key := (at, row, repr(values))) not in self._texts:
+            self._texts[key] = self._in_halves(at, values, row)
+        return self._texts[key]
+
+    def _in_halves(self, at: int, values: list[Any], row: int) -> list[np.ndarray]:
         if together := self.along(at, np.array(values, object), row):
             return together
         if len(values) == 1:
             return [np.array([REFUSED])] * self.result.shape[1]
         halves = (
-            self.of_texts(at, x, row)
+            self._in_halves(at, x, row)
             for x in (values[: len(values) // 2], values[len(values) // 2 :])
         )
         return list(map(np.concatenate, zip(*halves, strict=True)))
 
     def of_numbers(self, at: int, values: np.ndarray, row: int = 0) -> list[np.ndarray]:
-        """REFUSED where the step raises an error. Several outputs ask in turn, so one is kept."""
-        if self._last[0] == (key := (at, row, values.tobytes())):
-            return self._last[1]
+        """REFUSED where the step raises an error. Outputs ask the same, so some are kept."""
+        if (key := (at, row, values.tobytes())) in self._numbers:
+            return self._numbers[key]
         low, high, takes_missing, takes_zero = self._accepted(at)
         is_taken = ((low <= values) & (values <= high)) | (np.isnan(values) & takes_missing)
         if not takes_zero:  # as a step that divides by it
@@ -180,7 +188,9 @@ class Calls:
                 )
             for column, output in zip(found, outputs, strict=True):
                 column[some] = output
-        self._last = key, found
+        if (size := len(found) * len(values)) > self._room:
+            self._numbers, self._room = {}, KEPT_NUMBERS
+        self._numbers[key], self._room = found, self._room - size
         return found
 
     def _accepted(self, at: int) -> tuple[float, float, bool, bool]:
