@@ -17,7 +17,7 @@ from recourse_engine.run.job import run_direct
 from recourse_engine.run.opening import open_job
 from recourse_engine.run.progress import Progress
 from recourse_engine.run.request import make_request
-from recourse_engine.store.folder import SUMMARY_JSON
+from recourse_engine.store.folder import PAIRS_FILE, SUMMARY_JSON
 from recourse_engine.store.row_tables import ROW_TABLES
 from recourse_engine.store.stored_run import StoredRun
 from recourse_engine.store.summary_files import load_json, stored_table
@@ -62,6 +62,8 @@ class Run:
         """A table of the run folder, such as "outcomes", "changes", "groups" or "gaps"."""
         if name in ROW_TABLES:
             return pl.concat(self._stored.parts(name))
+        if name == "pairs" and PAIRS_FILE in self._stored.manifest.outputs:
+            return self._stored.parquet(PAIRS_FILE)
         specs = {spec.name: spec for spec in catalogue().values()}
         if name in specs:
             return stored_table(self._stored, specs[name])

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 ABSENT = "–"
-LONGEST_NAME = 60
+LONGEST_NAME = 120
 Format = Callable[[Any], str]
 
 

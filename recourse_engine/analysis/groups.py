@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
@@ -53,6 +54,16 @@ class Group(NamedTuple):
 
 
 OVERALL = Group((), ())
+NO_ANSWER = re.compile(
+    r"\(missing\)|\(small groups\)|\b(not (provided|available|applicable|stated|given|reported)"
+    r"|unknown|undisclosed|no answer|prefer not|free form)\b|^(n/a|missing)$",
+    re.IGNORECASE,
+)
+
+
+def is_no_answer(group: Group) -> bool:
+    """Such people are of every group, so their gap says little about any."""
+    return any(NO_ANSWER.search(level.replace("_", " ")) for level in group.levels)
 
 
 class Split(NamedTuple):

@@ -24,13 +24,17 @@ class Unit(Enum):
     rate = auto()
     cost = auto()
     changes = auto()
+    odds = auto()
     people = auto()
 
 
 class Question(Enum):
     """Metrics that answer the same question are one gap, seen in several ways."""
 
+    recorded = auto()
     approval = auto()
+    odds = auto()
+    knock_out = auto()
     recourse = auto()
     cost = auto()
     override_declined = auto()
@@ -82,8 +86,16 @@ class Metric:
 
     def material_size(self, settings: StatisticsSettings) -> float:
         """On the scale where gaps add up: a difference of rates, or a log ratio of costs."""
-        size = settings.min_rate_gap if self.is_rate else math.log(settings.min_cost_ratio)
+        size = settings.min_rate_gap if self.is_rate else math.log(self.least_ratio(settings) or 1)
         return max(size, 0.001)
+
+    def least_ratio(self, settings: StatisticsSettings) -> float | None:
+        """That is material."""
+        if self.unit == Unit.odds:
+            return settings.min_rate_ratio or settings.min_cost_ratio
+        if not self.is_rate:
+            return settings.min_cost_ratio
+        return settings.min_rate_ratio if self.judged_ratio else None
 
 
 def _cost(name: str, words: str, estimate: Callable[[Sample], Estimate]) -> Metric:
@@ -96,7 +108,7 @@ def _cost_quantile(name: str, words: str, share: float) -> Metric:
     return replace(metric, layer=Layer.group)
 
 
-def _override_rate(count: Count, words: str, title: str) -> Metric:
+def _override_rate(count: Count, words: str, title: str, clause: str) -> Metric:
     return Metric(
         f"{count}_rate",
         words,
@@ -106,22 +118,53 @@ def _override_rate(count: Count, words: str, title: str) -> Metric:
         Question[count],
         is_harm=count == Count.override_declined,
         title=title,
+        clause=clause,
     )
 
 
 APPROVAL = Metric(
     "approval_rate",
-    "approval rate",
+    "model's approval rate",
     Unit.rate,
     Count.people,
     lambda sample: sample.approval,
     Question.approval,
     judged_ratio="ratio",
     layer=Layer.approvals,
-    title="Approved",
-    clause="{} are approved, against {}",
+    title="Approved by the model",
+    clause="the model approves {}, against {}",
     ratio_words="The adverse-impact ratio is {}.",
 )
+RECORDED_APPROVAL = replace(
+    APPROVAL,
+    name="recorded_approval_rate",
+    words="lender's approval rate",
+    estimate=lambda sample: sample.recorded_approval,
+    question=Question.recorded,
+    layer=None,
+    title="Approved by the lender",
+    clause="the lender approved {}, against {}",
+)
+KNOCK_OUT = Metric(
+    "knock_out_rate",
+    "share who fail a knock-out",
+    Unit.rate,
+    Count.people,
+    lambda sample: sample.knocked_out,
+    Question.knock_out,
+    is_harm=True,
+    title="Fail a knock-out",
+    clause="{} fail a knock-out, against {}",
+)
+ODDS = Metric(
+    "refusal_odds",
+    "odds of refusal among like cases",
+    Unit.odds,
+    Count.people,
+    lambda sample: sample.recorded_approval,
+    Question.odds,
+)
+"""Only the regression gives it."""
 RECOURSE = Metric(
     "recourse_rate",
     "recourse rate",
@@ -147,16 +190,19 @@ MEAN_CHANGES = Metric(
 OVERRIDE_RATES = (
     _override_rate(
         Count.override_declined,
-        "share of approvals that the lender declined",
-        "Approvals that the lender declined",
+        "rate of overrides to decline",
+        "Declined, though the model approves",
+        "the lender declined {} of those whom the model approves, against {}",
     ),
     _override_rate(
         Count.override_approved,
-        "share of refusals that the lender approved",
-        "Refusals that the lender approved",
+        "rate of overrides to approve",
+        "Approved, though the model refuses",
+        "the lender approved {} of those whom the model refuses, against {}",
     ),
 )
-HEADLINE = (APPROVAL, RECOURSE, MEDIAN_COST, MEAN_COST)
+APPROVALS = RECORDED_APPROVAL, APPROVAL
+HEADLINE = (*APPROVALS, RECOURSE, MEDIAN_COST, MEAN_COST)
 
 _LAYERS = {
     Count.people: Layer.people,
@@ -180,11 +226,17 @@ COUNTS = {count: _count(count) for count in Count}
 
 
 def metrics_of(
-    settings: StatisticsSettings, measure: Measure, any_approved: bool, is_recorded: bool = False
+    settings: StatisticsSettings,
+    measure: Measure,
+    any_approved: bool,
+    is_recorded: bool = False,
+    has_knock_outs: bool = False,
 ) -> list[Metric]:
     budgets = DEFAULT_BUDGETS[measure] if settings.budgets is None else settings.budgets
     metrics = [
+        *[RECORDED_APPROVAL] * is_recorded,
         *[APPROVAL] * any_approved,
+        *[KNOCK_OUT] * has_knock_outs,
         RECOURSE,
         MEAN_COST,
         MEDIAN_COST,

@@ -1,5 +1,6 @@
 """People's outcomes, and one group's outcomes as the metrics need them."""
 
+import math
 from dataclasses import dataclass, replace
 from enum import StrEnum, auto
 from functools import cached_property
@@ -8,7 +9,7 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 
 from recourse_engine.solve.status import Status
-from recourse_engine.stats.estimates import Share, Values
+from recourse_engine.stats.estimates import Mean, Share, Values
 
 Case = Literal["known", "best", "worst"]
 """How unproven people count: as far as is known, or as well or as badly as they might fare."""
@@ -64,6 +65,8 @@ class Outcomes(NamedTuple):
     """How many people each row stands for."""
     recorded: np.ndarray | None = None
     """1 if the lender approved, 0 if not, or UNRECORDED."""
+    grounds: np.ndarray | None = None
+    """Where there are knock-outs, as `Judge.grounds` gives them."""
 
     def take(self, people: np.ndarray | slice) -> "Outcomes":
         return Outcomes._make(None if array is None else array[people] for array in self)
@@ -94,6 +97,35 @@ class Sample:
     def approval(self) -> Share:
         return self._share(counted_as(Count.audited, self._status), self._status == Status.approved)
 
+    @property
+    def recorded_approval(self) -> Share:
+        assert self.everyone.recorded is not None
+        recorded = self.everyone.recorded[self.people]
+        among = counted_as(Count.audited, self._status) & (recorded != UNRECORDED)
+        return self._share(among, recorded == 1)
+
+    @property
+    def knocked_out(self) -> Share:
+        assert self.everyone.grounds is not None
+        among = counted_as(Count.audited, self._status)
+        return self._share(among, self.everyone.grounds[self.people] > 1)
+
+    @property
+    def amounts(self) -> np.ndarray:
+        """What each of its people counts for."""
+        parts = (x for x in (self.weights, self._sampling_weights) if x is not None)
+        return math.prod(parts, start=np.ones(len(self.people)))
+
+    def mean_of(self, values: np.ndarray) -> Mean:
+        """`values` has everyone's. Those with NaN are left out."""
+        own = values[self.people]
+        found = self._values(own[is_known := ~np.isnan(own)], is_known).mean()
+        return replace(found, floor=-math.inf)
+
+    def share_of(self, hits: np.ndarray, among: np.ndarray) -> Share:
+        """Both are of everyone."""
+        return self._share(among[self.people], hits[self.people])
+
     def override_rate(self, name: Count) -> Share:
         return self._share(*self._overridden(name))
 
@@ -106,7 +138,7 @@ class Sample:
 
     def _share(self, among: np.ndarray, hits: np.ndarray) -> Share:
         if self.weights is None and self._sampling_weights is None:
-            return Share.of(float(hits.sum()), float(among.sum()), float(among.sum()))
+            return Share.of(float((hits & among).sum()), float(among.sum()), float(among.sum()))
         return self._values(~hits[among] * 1.0, among).share_up_to(0.0)
 
     @cached_property

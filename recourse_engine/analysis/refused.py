@@ -15,6 +15,7 @@ from recourse_engine.policy.level_rule import LevelRule
 from recourse_engine.policy.number_rule import NumberRule
 from recourse_engine.policy.policy import Policy
 
+SAMPLED_REFUSED = 40_000
 FEWEST_PEOPLE = 20
 """A mean of amounts, or of moves, rests on at least this many."""
 

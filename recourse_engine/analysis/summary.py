@@ -11,6 +11,7 @@ from recourse_engine.analysis.gaps.calibrated import CalibratedGap
 from recourse_engine.analysis.gaps.gap import Gap
 from recourse_engine.analysis.gaps.like_for_like import AdjustedGap
 from recourse_engine.analysis.groups import OVERALL, Group, Pool, Split
+from recourse_engine.analysis.lender.regression import OddsGap
 from recourse_engine.analysis.metrics import COUNTS, Metric
 from recourse_engine.analysis.outcomes import Count
 from recourse_engine.analysis.rows import NO_FIGURE, Figure, Row
@@ -73,13 +74,15 @@ class Summary:
         return next((gap for gap in self.rows(kind, group) if gap.metric == metric), None)
 
     def leading_gap(self, group: Group, metric: Metric) -> Gap | None:
-        return self.gap(CalibratedGap, group, metric) or self.gap(Gap, group, metric)
+        found = (self.gap(kind, group, metric) for kind in (CalibratedGap, Gap, OddsGap))
+        return next(filter(None, found), None)
 
     @cached_property
     def findings(self) -> list[Gap]:
         """Each flagged gap once, on the first basis that flags it."""
         found: dict[object, Gap] = {}
-        for gap in (*self.table(CalibratedGap), *self.table(Gap), *self.table(AdjustedGap)):
+        kinds: tuple[type[Gap], ...] = CalibratedGap, Gap, AdjustedGap, OddsGap
+        for gap in (gap for kind in kinds for gap in self.table(kind)):
             if gap.flagged:
                 found.setdefault((gap.group, gap.metric, gap.is_above), gap)
         return list(found.values())

@@ -43,6 +43,8 @@ class Layout(Generic[R]):
     row: type[R]
     main: str = field(default="value", kw_only=True)
     """The figure whose interval is named plain `low` and `high`."""
+    stored_as: str = field(default="", kw_only=True)
+    """Another name for that figure's column."""
     omit: str = field(default="", kw_only=True)
     """The fields that are not stored."""
 
@@ -80,7 +82,9 @@ class Layout(Generic[R]):
             yield Column(name, _type(kind), attrgetter(f"{name}.name" if kind is Metric else name))
 
     def _ends(self, name: str) -> tuple[str, str, str]:
-        return (name, "low", "high") if name == self.main else (name, f"{name}_low", f"{name}_high")
+        if name == self.main:
+            return self.stored_as or name, "low", "high"
+        return name, f"{name}_low", f"{name}_high"
 
     def frame(self, rows: Sequence[R] = ()) -> pl.DataFrame:
         """A figure that doesn't exist is null, never NaN."""

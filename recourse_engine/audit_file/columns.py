@@ -1,11 +1,11 @@
 """Which columns the linked rules need besides the model's, and whether each holds levels."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from recourse_engine import limits
-from recourse_engine.audit_file.sections import AuditFile
+from recourse_engine.audit_file.sections import AuditFile, by_name
 from recourse_engine.errors import Problems, near_miss, suggestion
 from recourse_engine.model.column import ColumnType
 from recourse_engine.model.feature import Feature
@@ -41,11 +41,11 @@ def all_settings(audit: AuditFile) -> Iterator[tuple[str, FeatureSettings]]:
 
 def links_of(audit: AuditFile, at_hand: Collection[str] | None) -> Links:
     """`at_hand` names the columns of the data and the models, if the data is there yet."""
-    settings = list(all_settings(audit))
+    settings, knock_outs = list(all_settings(audit)), by_name(audit.decision.require)
     return Links(
         audit.derived,
         audit.constraints,
-        tuple(audit.decision.require),
+        tuple(knock_outs.values()),
         audit.decision.formula,
         {name: keys.columns for name, keys in settings if keys.columns is not None},
         {name: keys.start for name, keys in settings if keys.start is not None},
@@ -53,7 +53,26 @@ def links_of(audit: AuditFile, at_hand: Collection[str] | None) -> Links:
         tuple(name for name in audit.derived if at_hand is not None and name not in at_hand),
         "decision.threshold" if audit.decision.cutoff is None else "decision.cutoff",
         audit.population.where,
+        require_names=tuple(knock_outs),
+        of_scenarios=tuple(_formulas_of_scenarios(audit)),
     )
+
+
+def _formulas_of_scenarios(audit: AuditFile) -> Iterator[tuple[str, str]]:
+    def texts(each: AuditFile) -> list[str | None]:
+        rules = by_name(each.decision.require), each.constraints
+        return [each.decision.formula, *(text for some in rules for text in some.values())]
+
+    for name, scenario in audit.scenarios.items():
+        new = (text for text in texts(audit.under(scenario)) if text not in texts(audit))
+        yield from ((f"scenarios.{name}", text) for text in new if text)
+
+
+def links_under(links: Links, audit: AuditFile) -> Links:
+    """With the constraints and the decision of these settings."""
+    own = links_of(audit, None)
+    keys = "constraints", "require", "require_names", "threshold", "threshold_key"
+    return replace(links, of_scenarios=(), **{key: getattr(own, key) for key in keys})
 
 
 def column_types(
@@ -109,7 +128,17 @@ def link_problems(
             links.one_hot.get(name),
         ):
             yield f"features.{name}: start and columns must be the same in every scenario."
-    for scenario in audit.scenarios.values():
+    if len(links.require) > limits.KNOCK_OUTS:
+        yield f"decision.require may have at most {limits.KNOCK_OUTS} knock-outs."
+    for title, scenario in audit.scenarios.items():
+        for changes, known in (
+            (scenario.constraints, audit.constraints),
+            (scenario.decision and scenario.decision.require, links.knock_outs),
+        ):
+            for name, text in changes.items() if isinstance(changes, dict) else ():
+                if name not in known and (text is False or near_miss(name, known)):
+                    hint = suggestion(name, known)
+                    yield f"scenarios.{title} changes {name!r}, which is no rule. {hint}"
         for name in (name for name in links.derived if name in scenario.features):
             yield f"features.{name}: a derived column is the same in every scenario."
     if audit.offset in roles:

@@ -167,9 +167,8 @@ def all_rule_problems(
     for name, scenario in audit.scenarios.items():
         if not scenario.model_dump(exclude_unset=True):
             yield f"scenarios.{name} changes nothing."
-        for problem in _problems(
-            scenario_rules(audit, scenario), known, decision, has_one_threshold
-        ):
+        main = None if scenario.decision else decision
+        for problem in _problems(scenario_rules(audit, scenario), known, main, has_one_threshold):
             if problem not in main_problems:
                 yield f"scenarios.{name}: {problem}"
 

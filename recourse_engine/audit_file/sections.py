@@ -11,7 +11,9 @@ from recourse_engine.errors import suggestion
 from recourse_engine.notices import Code
 from recourse_engine.policy.section import (
     AtLeastOne,
+    ChangedFormulas,
     Cutoff,
+    Formulas,
     Interval,
     Level,
     Name,
@@ -43,7 +45,7 @@ Levels = Annotated[list[Level], Field(min_length=1)]
 class DecisionSettings(Section):
     favourable: Level | None = None
     threshold: Threshold | None = None
-    require: list[Name] = []
+    require: Formulas = []
     target: Interval | None = None
     cutoff: Cutoff | None = None
     margin: NotNegative = 0.0
@@ -61,22 +63,38 @@ class GroupSettings(Section):
     reference: dict[str, Level] = {}
     probabilities: dict[str, Annotated[dict[str, str], Field(min_length=1)]] = {}
     controls: list[str] = []
+    factors: Annotated[list[str], Field(max_length=limits.FACTORS)] = []
     codes: list[str] = []
     merge: dict[str, dict[Name, Levels]] = {}
     labels: dict[str, dict[str, Name]] = {}
 
 
+class ChangedDecision(Section):
+    threshold: Threshold | None = None
+    cutoff: Cutoff | None = None
+    target: Interval | None = None
+    require: ChangedFormulas | None = None
+
+
 class ScenarioSettings(Section):
+    decision: ChangedDecision | None = None
+    constraints: ChangedFormulas | None = None
     features: dict[str, FeatureSettings] = {}
     cost: CostSettings | None = None
     max_changes: AtLeastOne | None = None
     margin: NotNegative | None = None
     overshoot: Overshoot | None = None
 
+    @property
+    def changes_terms(self) -> bool:
+        """Whether it changes the lender's decision or a constraint, and so is a remedy."""
+        return self.decision is not None or self.constraints is not None
+
 
 class WhatIfSettings(Section):
     dependence: bool = True
     scenarios: bool = True
+    barriers: bool = True
     sample: AtLeastOne | None = None
     overshoot: Overshoot = 0.25
     other_models: OtherModels = []
@@ -90,6 +108,7 @@ class ReportSettings(Section):
     owner: Name | None = None
     rules_approved_by: Name | None = None
     favourable: Name | None = None
+    draft: bool = False
     hide_below: Annotated[Whole, Field(ge=0)] = 5
 
 
@@ -164,6 +183,19 @@ def _known_codes(accepted: dict[str, str]) -> dict[str, str]:
     return accepted
 
 
+def by_name(formulas: Formulas) -> dict[str, str]:
+    """One that has no name goes by its text."""
+    return formulas if isinstance(formulas, dict) else {text: text for text in formulas}
+
+
+def _changed(formulas: Formulas, changes: ChangedFormulas | None) -> Formulas:
+    if changes is None:
+        return formulas
+    if isinstance(changes, list) or not changes:
+        return list(changes)
+    return {name: x for name, x in (by_name(formulas) | changes).items() if isinstance(x, str)}
+
+
 class AuditFile(Section):
     model: Name | None = None
     data: Name | None = None
@@ -193,6 +225,16 @@ class AuditFile(Section):
     report: ReportSettings = ReportSettings()
     search: SearchSettings = SearchSettings()
     csv: CsvSettings = CsvSettings()
+
+    def under(self, scenario: ScenarioSettings) -> "AuditFile":
+        """With the scenario's decision and constraints."""
+        changed = (scenario.decision or ChangedDecision()).model_dump(exclude_none=True)
+        if changed.keys() & {"cutoff", "target"}:
+            changed = {"cutoff": None, "target": None} | changed
+        changed["require"] = _changed(self.decision.require, changed.get("require"))
+        constraints = by_name(_changed(self.constraints, scenario.constraints))
+        decision = self.decision.model_copy(update=changed)
+        return self.model_copy(update={"decision": decision, "constraints": constraints})
 
     def offset_of(self, other_model: str | None) -> str | None:
         """None stands for the lender's model. Another was not fitted with it, unless it is said."""

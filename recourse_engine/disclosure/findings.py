@@ -6,7 +6,6 @@ from typing import NamedTuple
 from recourse_engine.analysis.gaps.gap import Basis, Gap
 from recourse_engine.analysis.groups import Group
 from recourse_engine.analysis.metrics import Metric
-from recourse_engine.analysis.rows import Figure
 
 ROUGH_STEPS = (0.01, 0.02, 0.05, 0.1, 0.2)
 ROUGH_PEOPLE = 10
@@ -53,12 +52,3 @@ class ShownConclusion(NamedTuple):
     leading: list[Finding]
     """Those that it quotes, the worse first. None if the group is too small to name."""
     metrics: list[Metric]
-
-
-class ShownImpact(NamedTuple):
-    """The lowest adverse-impact ratio."""
-
-    ratio: Figure
-    """If a rate is hidden it is rounded up, and has no interval."""
-    groups: tuple[Group, Group]
-    is_finding: bool

@@ -7,24 +7,23 @@ from dataclasses import fields, replace
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
-from recourse_engine.analysis.gaps.adverse_impact import adverse_impact
+from recourse_engine.analysis.gaps.adverse_impact import AdverseImpact, adverse_impact
 from recourse_engine.analysis.gaps.conclusions import conclusions_of
 from recourse_engine.analysis.gaps.gap import Gap, Verdict
 from recourse_engine.analysis.groups import OVERALL, Group, Split
-from recourse_engine.analysis.metrics import APPROVAL
+from recourse_engine.analysis.metrics import APPROVALS
 from recourse_engine.analysis.outcomes import Count
 from recourse_engine.analysis.rows import NO_FIGURE, Exposure, Few, Figure, Layer, Moves, Part, Row
 from recourse_engine.analysis.summary import Summary
 from recourse_engine.analysis.tables import catalogue
 from recourse_engine.audit_file.statistics import StatisticsSettings
 from recourse_engine.disclosure._seal import SEAL
-from recourse_engine.disclosure.findings import Finding, RoughGap, ShownConclusion, ShownImpact
+from recourse_engine.disclosure.findings import Finding, RoughGap, ShownConclusion
 from recourse_engine.disclosure.hiding import Hiding
 from recourse_engine.disclosure.shown import Shown
 
 R = TypeVar("R", bound=Row)
 HiddenParts = Mapping[Hashable, set[Group]]
-MOST_QUOTED = 2
 BLANKS: dict[type, object] = {Figure: NO_FIGURE, float: math.nan}
 
 
@@ -35,7 +34,7 @@ class Disclosed(NamedTuple):
     findings: list[Finding | None]
     """None stands for one about a group that is too small to name."""
     conclusions: list[ShownConclusion]
-    adverse_impact: ShownImpact | None
+    adverse_impact: AdverseImpact | None
     verdicts: Counter[Verdict]
     """Of all comparisons, the hidden too."""
     hidden_groups: Mapping[tuple[str, ...], int]
@@ -121,21 +120,21 @@ class Gate:
         """Those about groups that are too small to name read alike, and count as one."""
         has_nameless = False
         for leading, metrics in conclusions_of(self._whole, settings):
-            quoted = sorted(leading[:MOST_QUOTED], key=lambda gap: not gap.is_worse)
+            approvals = sum(gap.metric in APPROVALS for gap in leading)
+            quoted = sorted(leading[: max(approvals + 1, 2)], key=lambda gap: not gap.is_worse)
             if findings := list(filter(None, map(self._finding, quoted))):
                 yield ShownConclusion(findings, metrics)
             elif not has_nameless:
                 has_nameless = True
                 yield ShownConclusion([], [])
 
-    def _adverse_impact(self, fewest: int) -> ShownImpact | None:
+    def _adverse_impact(self, fewest: int) -> AdverseImpact | None:
         if (lowest := adverse_impact(self._whole, fewest)) is None:
             return None
-        ratio, groups = lowest
-        if not all(self._summary.level(APPROVAL, group) for group in groups):
-            ratio = Figure(next(limit for limit in (0.5, 0.8, 1) if ratio.value <= limit))
-        found = {gap.group for gap in self._whole.findings if gap.metric == APPROVAL}
-        return ShownImpact(ratio, groups, not found.isdisjoint(groups))
+        if all(self._summary.level(lowest.metric, group) for group in lowest.groups):
+            return lowest
+        limit = next((limit for limit in (0.5, 0.8) if lowest.ratio.value <= limit), 1)
+        return lowest._replace(ratio=Figure(limit))
 
 
 def _parts_in(rows: Iterable[Row]) -> Iterator[tuple[Group, Part]]:

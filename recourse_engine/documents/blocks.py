@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
 
 @dataclass(frozen=True)
@@ -12,6 +12,9 @@ class Heading:
     starts_page: bool = False
     short: str = ""
     """For the contents bar."""
+    anchor: str = ""
+    lists_parts: bool = False
+    """Whether the headings of the next level are listed under it."""
     kind: str = "heading"
 
 
@@ -19,12 +22,16 @@ class Heading:
 class Paragraph:
     text: str
     tone: Literal["plain", "note", "warning"] = "plain"
+    link: str = ""
+    """The anchor of the heading that says more."""
     kind: str = "paragraph"
 
 
 @dataclass(frozen=True)
 class Bullets:
     lines: Sequence[str]
+    links: Sequence[str] = ()
+    """One for each line. Such lines are numbered."""
     kind: str = "bullets"
 
 
@@ -58,31 +65,12 @@ class Pairs:
     kind: Literal["facts", "figures"]
 
 
-Tone = Literal["good", "refused", "plan", "none", "apart"]
-
-
-class Band(NamedTuple):
-    label: str
-    share: float
-    """Of the whole width."""
-    tone: Tone
-
-
-@dataclass(frozen=True)
-class Flow:
-    """Everyone as one bar, and the refused as another. It is drawn at any width."""
-
-    rows: Sequence[tuple[str, Sequence[Band]]]
-    kind: str = "flow"
-
-
 @dataclass(frozen=True)
 class Beside:
-    """Numbered sentences, with their chart at the side."""
+    """Sentences, with one chart at their side, or two below."""
 
     lines: Sequence[str]
-    chart: Chart | None
-    is_numbered: bool = True
+    charts: Sequence[Chart]
     kind: str = "beside"
 
 
@@ -91,4 +79,4 @@ class SignOff:
     kind: str = "sign-off"
 
 
-Block = Heading | Paragraph | Bullets | Table | Chart | Pairs | Flow | Beside | SignOff
+Block = Heading | Paragraph | Bullets | Table | Chart | Pairs | Beside | SignOff

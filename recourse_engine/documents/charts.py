@@ -23,7 +23,7 @@ from recourse_engine.words import printable, short
 
 WIDTH, LINE, TICKS = 3.4, 0.15, 0.24
 """In inches: a panel, a line of text, and the numbers along an axis."""
-LINE_LETTERS, MOST_LETTERS = 48, 190
+LINE_LETTERS, MOST_LETTERS = 48, 260
 SHADE = "#e8ebee"
 BLUE, ORANGE, GREY = "#0072B2", "#D55E00", "#555555"
 LINE_COLOURS = ("#222222", BLUE, ORANGE, "#009E73", "#CC79A7", "#E69F00")  # Okabe and Ito's
@@ -31,7 +31,8 @@ LINE_STYLES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (7, 3)))
 LINES = LINE_COLOURS, LINE_STYLES
 KEY: Any = {"frameon": False, "borderaxespad": 0, "borderpad": 0.2, "labelspacing": 0.25}
 MARKS = {"plain": ("o", GREY), "better": ("s", BLUE), "worse": ("D", ORANGE)}
-BEHIND_TEXT = {"facecolor": "white", "alpha": 0.6, "linewidth": 0, "pad": 0}
+MARKS["present"] = "X", "#222222"
+BEHIND_TEXT = {"facecolor": "white", "alpha": 0.85, "linewidth": 0, "pad": 0}
 STYLE: Any = {
     "svg.fonttype": "none",
     "text.parse_math": False,  # a dollar sign in a label is a dollar sign
@@ -89,12 +90,12 @@ class Curve(NamedTuple):
 def intervals(panel: Panel) -> str:
     """A row for each label, with its value and interval below it."""
     labels = [_wrapped(label) for label, _ in panel.rows]
-    places = np.cumsum([LINE * (_lines(label) + 1) for label in labels]).tolist()
+    places = np.cumsum([LINE * (_lines(label) + 1.15) for label in labels]).tolist()
     points = {at: _placed(point, panel) for at, (_, point) in zip(places, panel.rows, strict=True)}
     with _panel(panel.title, places[-1] + LINE, panel) as axes:
         for at, label in zip(places, labels, strict=True):
             place = axes.get_yaxis_transform()
-            axes.text(0, at - 0.45 * LINE, label, transform=place, va="bottom", bbox=BEHIND_TEXT)
+            axes.text(0, at - 0.55 * LINE, label, transform=place, va="bottom", bbox=BEHIND_TEXT)
         _draw_values(axes, {at: x for at, x in points.items() if not math.isnan(x.value)}, panel)
         axes.set(ylim=(places[-1] + LINE, LINE / 3), yticks=[])
         axes.spines["left"].set_visible(False)
@@ -190,13 +191,19 @@ def frontier(spots: Sequence[Spot]) -> str:
         return _svg(axes)
 
 
-def curves(title: str, lines: Sequence[Curve], end: float) -> str:
-    """Shares, along an axis that runs to `end`."""
+def curves(
+    title: str, lines: Sequence[Curve], end: float, now: float | None = None, is_share: bool = False
+) -> str:
+    """Shares, along an axis that runs to `end`. An upright line marks `now`."""
     with _panel(title, 1.7, lines, 0.55, [line.label for line in lines]) as axes:
         for line, colour, style in zip(lines, *LINES, strict=False):
             label = _wrapped(line.label, 6)
             axes.plot(line.amounts, line.shares, color=colour, linestyle=style, lw=1.5, label=label)
-        start = min(line.amounts[0] for line in lines)
+        if now is not None:
+            axes.axvline(now, color="#999999", linewidth=1)
+        if is_share:
+            axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
+        start = min(min(line.amounts) for line in lines)
         top = max(np.max(x.shares, where=np.less_equal(x.amounts, end), initial=0) for x in lines)
         axes.set(xlim=(start, end if end > start else start + 1), ylim=(0, 1.1 * top or 1))
         axes.xaxis.set_major_locator(MaxNLocator(5))

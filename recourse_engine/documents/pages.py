@@ -18,12 +18,13 @@ TEMPLATES = Path(__file__).parent / "templates"
 
 
 def _document(title: str, subtitle: str, blocks: Iterable[Block]) -> dict[str, Any]:
-    document = {
+    document: dict[str, Any] = {
         "title": short(title, 160),
         "subtitle": subtitle,
         "blocks": list(map(asdict, blocks)),
     }
-    return dict(_printable(document))
+    anchors = [block["anchor"] for block in document["blocks"] if block.get("anchor")]
+    return dict(_printable(document | {"anchors": anchors}))
 
 
 def _printable(value: Any) -> Any:

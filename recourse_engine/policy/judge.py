@@ -4,12 +4,20 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from recourse_engine.model.decision import Decision
 from recourse_engine.model.model import Model
 from recourse_engine.policy.links import WHERE, Check, Formulas, Links
+
+
+class Terms(NamedTuple):
+    """What a scenario puts in the place of a judge's own."""
+
+    decision: Decision
+    links: Links
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +110,19 @@ class Judge:
         for _, failed in self.failures(people, people, ("require",)):
             approved &= ~failed
         return approved
+
+    def grounds(self, people: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        """Of refusal, as bits: the first for the score, and then one for each knock-out."""
+        knock_outs = (failed for _, failed in self.failures(people, people, ("require",)))
+        each = enumerate([~self.scores_pass(people, scores), *knock_outs])
+        return np.bitwise_or.reduce([failed.astype(np.int64) << at for at, failed in each])
+
+    def margins(self, people: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        """How far each prediction is past its threshold, or inside its target."""
+        predictions, (low, high) = self.decision.prediction(scores), self.decision.target or (0, 0)
+        if self.decision.target is None or self.formulas.threshold is not None:
+            return predictions - self.thresholds(people, people)
+        return np.minimum(predictions - low, high - predictions)
 
     def scores_pass(self, people: np.ndarray, scores: np.ndarray) -> np.ndarray:
         return self._passes(self.decisions[0], scores, people, people, 0.0)

@@ -25,7 +25,7 @@ NO_LEVEL = "(none)"
 
 @dataclass(frozen=True)
 class Links:
-    """As the audit file has them. They hold for the audit and all its scenarios."""
+    """As the audit file has them. A scenario may change the constraints and the decision."""
 
     derived: dict[str, str] = field(default_factory=dict)
     constraints: dict[str, str] = field(default_factory=dict)
@@ -52,6 +52,15 @@ class Links:
     """Those of them that mean nothing to a reader. A run stores them, and shows their sources."""
     curves: Annotated[Mapping[str, str], Field(exclude=True)] = field(default_factory=dict)
     """Those that such columns name. The models' files have them."""
+
+    require_names: tuple[str, ...] = ()
+    of_scenarios: tuple[tuple[str, str], ...] = ()
+    """Their formulas by key. They bind nobody here, but a run must hold the columns they read."""
+
+    @property
+    def knock_outs(self) -> dict[str, str]:
+        """By name. One that has none goes by its text."""
+        return dict(zip(self.require_names or self.require, self.require, strict=True))
 
     def type_of(self, name: str) -> ColumnType:
         return self.types.get(name) or ColumnType()
@@ -82,7 +91,7 @@ class Links:
         texts |= {f"decision.require, number {at}": x for at, x in enumerate(self.require, 1)}
         texts |= {} if self.threshold is None else {self.threshold_key: self.threshold}
         texts |= {} if self.where is None else {WHERE: self.where}
-        for where, text in texts.items():
+        for where, text in (*texts.items(), *self.of_scenarios):
             from recourse_engine.policy.formulas.syntax import Formula  # sqlglot is slow to import
 
             yield Formula(where, text)
@@ -183,9 +192,9 @@ class Formulas:
         adders = [
             *((self._add_derived, name) for name in links.derived),
             *((self._add_constraint, name) for name in links.constraints),
-            *((self._add_require, text) for text in links.require),
+            *((self._add_require, name) for name in links.require_names or links.require),
             *[(self._add_threshold, "")] * (links.threshold is not None),
-            *[(self._add_where, "")] * with_where,
+            *[(self._add_where, "")] * (with_where and links.where is not None),
         ]
         for formula, (add, name) in zip(links.formulas(), adders, strict=False):
             from recourse_engine.policy.formulas.translation import Translation
@@ -242,10 +251,10 @@ class Formulas:
         self.checks.append(Check("constraint", name, kept))
         return holds
 
-    def _add_require(self, text: str, translation: "Translation") -> int:
+    def _add_require(self, name: str, translation: "Translation") -> int:
         holds = translation.condition(translation.formula.tree)
         is_true = self.program.add(Op.COALESCE, holds, self.program.constant(0))
-        self.checks.append(Check("require", text, is_true))
+        self.checks.append(Check("require", name, is_true))
         return holds
 
     def _add_threshold(self, _: str, translation: "Translation") -> int:

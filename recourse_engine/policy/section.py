@@ -88,6 +88,20 @@ def _amount_or_percent(value: Any) -> float | str:
     raise ValueError('should be an amount of 0 or more, or a percentage such as "10%"')
 
 
+def _formulas(value: Any) -> Any:
+    texts = value.values() if isinstance(value, dict) else value
+    if isinstance(value, dict | list) and all(isinstance(x, str) and x for x in texts):
+        return value
+    raise ValueError("should be a list of formulas, or a table of them by name")
+
+
+def _changed_formulas(value: Any) -> Any:
+    _formulas(
+        {k: x for k, x in value.items() if x is not False} if isinstance(value, dict) else value
+    )
+    return value
+
+
 def _weight_or_auto(value: Any) -> Any:
     if value == "auto" or (isinstance(_no_boolean(value), int | float) and 0 < value < math.inf):
         return value
@@ -108,5 +122,8 @@ Start = Annotated[float | str, BeforeValidator(_start)]
 Threshold = Annotated[float | str, BeforeValidator(_fraction_or_formula)]
 Cutoff = Annotated[float | str, BeforeValidator(_number_or_formula)]
 Name = Annotated[str, Field(min_length=1)]
+Formulas = Annotated[list[str] | dict[str, str], BeforeValidator(_formulas)]
+ChangedFormulas = Annotated[list[str] | dict[str, str | bool], BeforeValidator(_changed_formulas)]
+"""A table changes those that it names, and false drops one. A list or an empty table is all."""
 Allowance = Annotated[float | str, BeforeValidator(_amount_or_percent)]
 WeightOrAuto = Annotated[float | str, BeforeValidator(_weight_or_auto)]

@@ -108,7 +108,7 @@ def setting_problems(settings: GroupSettings, id_column: str | None) -> Iterator
     for key, known in (
         ("bands", plain),
         ("merge", plain),
-        ("codes", plain),
+        ("codes", [*plain, *settings.factors]),
         ("reference", names),
         ("labels", names),
     ):

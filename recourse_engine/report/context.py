@@ -52,6 +52,6 @@ def context_of(run: StoredRun, summary: Summary | None = None) -> Context:
 
 def _routes(run: StoredRun) -> str:
     main = run.route(run.manifest.policy)
-    routes = {name: run.route(policy) for name, policy in run.manifest.scenarios.items()}
+    routes = {x: run.route(p, run.judge_under(x)) for x, p in run.manifest.scenarios.items()}
     others = [f"{route} under “{name}”" for name, route in routes.items() if route != main]
     return main + (f" ({', '.join(others)})" if others else "")

@@ -23,9 +23,9 @@ def late_notices(context: Context) -> Iterator[Notice]:
     for code, sentences in (
         (Code.uneven_groups, left_out),
         (Code.blank_records, blank_records),
-        (Code.doubtful_plans, doubts),
     ):
         yield from (Notice(code, sentence) for sentence in sentences(context))
+    yield from doubts(context)
     if any(context.disclosed.hidden_groups[x.attributes] for x in context.summary.single_splits):
         yield HIDDEN_GROUPS
 

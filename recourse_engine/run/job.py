@@ -74,7 +74,8 @@ class Job:
         self.run = replace(self.run, manifest=self.run.manifest.model_copy(update=fields))
 
     def solve(self, fan_out: FanOut, progress: Progress) -> None:
-        from recourse_engine.run.execute.stages import Sample, Task
+        from recourse_engine.run.execute.questions import Sample
+        from recourse_engine.run.execute.stages import Task
 
         manifest, earlier = self.run.manifest, str(self.reused.folder) if self.reused else ""
         task = Task(
@@ -87,19 +88,18 @@ class Job:
         if hard := {at: x.open_rows for at, x in receipts.items() if x.open_rows}:
             pace = Pace(SETTLING, 0, sum(hard.values()))
             _carry_out(task._replace(stage="settle"), hard, pace, fan_out, progress)
-        refused, nodes = np.sum([(x.refused, x.nodes) for x in receipts.values()], axis=0).tolist()
-        wanted = manifest.what_if_sample or pacing.what_if_sample(manifest, refused, nodes)
-        self._update(what_if_sample=wanted)
-        task, left = (
-            task._replace(stage="what_if", sample=Sample(wanted, refused)),
-            self._left("what_if"),
-        )
+        counts = np.sum([(x.refused, x.stuck, x.nodes) for x in receipts.values()], axis=0).tolist()
+        if not self.reused:
+            self._update(**pacing.samples(manifest, *counts))
+        task = task._replace(stage="what_if", sample=Sample.of(self.run.manifest, counts[0]))
+        left = self._left("what_if")
         pace = Pace(ASKING, len(manifest.partitions) - len(left), len(manifest.partitions))
         _carry_out(task, left, pace, fan_out, progress)
 
     def finish(self, fan_out: FanOut, progress: Progress) -> None:
         """The manifest appears last, so a folder that has one is complete."""
-        from recourse_engine.run.execute.stages import Sample, Task
+        from recourse_engine.run.execute.questions import Sample
+        from recourse_engine.run.execute.stages import Task
         from recourse_engine.run.summarise.publish import publish
 
         progress.step(Step(WRITING, 0, 1))
@@ -116,9 +116,7 @@ class Job:
         run = replace(self.run, manifest=self.run.manifest.model_copy(update=totals))
 
         def work_out(parts: list[Any]) -> Iterable[Any]:
-            task = Task(
-                str(run.folder), self.attempt, "summary", 0, Sample(run.manifest.what_if_sample)
-            )
+            task = Task(str(run.folder), self.attempt, "summary", 0, Sample.of(run.manifest))
             return fan_out(
                 [task._replace(partition=at, part=part) for at, part in enumerate(parts)]
             )

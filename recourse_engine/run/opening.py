@@ -71,7 +71,9 @@ def _reusing(earlier: StoredRun, manifest: Manifest) -> Manifest:
         raise InputError(f"{earlier.folder} can't be reused: {', '.join(changed)} changed.")
     if altered := earlier.altered_with_manifest(before.outputs):
         raise InputError(f"{earlier.folder} can't be reused: {listed(altered)} changed since.")
-    kept = {key: getattr(before, key) for key in ("partition_rows", "what_if_sample")}
+    kept = {
+        key: getattr(before, key) for key in ("partition_rows", "what_if_sample", "barrier_sample")
+    }
     return manifest.model_copy(update=kept | {"reused": earlier.hash})
 
 

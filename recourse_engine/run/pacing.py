@@ -15,6 +15,7 @@ PARTITION_ROWS, PARTITION_NODES = (4_000, 50_000), (12_000, 5_000_000)
 FEWEST_ROWS = 8
 PILOT_PEOPLE, PILOT_LIMIT, PILOT_NODES = 64, 3_000, 12_000
 WHAT_IF_PEOPLE, WHAT_IF_NODES, WHAT_IF_SHARE = (100, 10_000), 400_000, 1 / 50
+BARRIER_SOLVES = 30_000
 
 
 def partition_rows(rows: int, nodes_a_row: float = 0.0) -> int:
@@ -35,8 +36,10 @@ def nodes_a_row(solver: "Solver", people: np.ndarray) -> float:
     return sum(work) / len(work) * len(refused) / len(people) if work else 0.0
 
 
-def what_if_sample(manifest: Manifest, refused: int, nodes: int) -> int:
-    """`nodes` is the work of everyone's first try."""
+def samples(manifest: Manifest, refused: int, stuck: int, nodes: int) -> dict[str, int]:
+    """As the manifest names them. The counts are those of everyone's first try."""
     fewest, most = WHAT_IF_PEOPLE
     affordable = max(WHAT_IF_NODES, WHAT_IF_SHARE * nodes) * refused / max(nodes, 1)
-    return manifest.settings.what_if.sample or min(max(round(affordable), fewest), most)
+    wanted = manifest.settings.what_if.sample or min(max(round(affordable), fewest), most)
+    for_barriers = BARRIER_SOLVES * refused // max(stuck * len(manifest.barriers), 1)
+    return {"what_if_sample": wanted, "barrier_sample": min(wanted, max(for_barriers, 1))}

@@ -21,8 +21,13 @@ def in_sample(rows: np.ndarray, population: int, wanted: int, seed: int) -> np.n
     return lottery(rows, seed) < wanted / max(population, 1)
 
 
-def sampled_rows(run: StoredRun, among: Count, wanted: int) -> np.ndarray:
-    """About so many of the rows that have a status of this kind."""
+def sampled_rows(
+    run: StoredRun, among: Count, wanted: int, drawn: Count | None = None
+) -> np.ndarray:
+    """About so many of the rows that have a status of this kind, or at that rate of another."""
     status = np.concatenate([status_codes(part) for part in run.parts("outcomes", ["status"])])
-    rows = np.flatnonzero(counted_as(among, status))
-    return rows[in_sample(rows, len(rows), wanted, run.manifest.settings.seed)]
+    rows, count = (
+        np.flatnonzero(counted_as(drawn or among, status)),
+        counted_as(among, status).sum(),
+    )
+    return rows[in_sample(rows, int(count), wanted, run.manifest.settings.seed)]

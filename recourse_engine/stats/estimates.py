@@ -245,3 +245,23 @@ class Normal:
 
 
 Estimate = Share | Mean | Quantile | Normal
+
+
+def mean_of(values: np.ndarray, weight: np.ndarray) -> Normal:
+    """Its loadings are each person's influence."""
+    total = weight.sum() or math.nan
+    mean = float(values @ weight / total)
+    return Normal(mean, float(np.count_nonzero(weight)), weight * (values - mean) / total)
+
+
+def auc_of(merit: np.ndarray, is_good: np.ndarray, weight: np.ndarray) -> Normal:
+    """With DeLong's variance: each person's share of the other class that they rank well with."""
+    _, ranks = np.unique(merit, return_inverse=True)
+    good, bad = (weight * (is_good == value) for value in (1, 0))
+
+    def share_below(weight: np.ndarray) -> np.ndarray:
+        at_rank = np.bincount(ranks, weight)
+        return ((np.cumsum(at_rank) - at_rank / 2) / weight.sum())[ranks]
+
+    of_good, of_bad = mean_of(share_below(bad), good), mean_of(1 - share_below(good), bad)
+    return Normal(of_good.value, of_good.people + of_bad.people, of_good.loadings + of_bad.loadings)

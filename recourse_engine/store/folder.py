@@ -28,7 +28,7 @@ from recourse_engine.population.files.sources import sha256_of
 from recourse_engine.store.lock import require_still_held
 
 MODEL_COPY, OTHER_MODELS, COMPARISON = "model.json", "other_models", "comparison.txt"
-SUMMARY_JSON = "summary.json"
+SUMMARY_JSON, PAIRS_FILE = "summary.json", "pairs.parquet"
 WORK = "work"
 """What only an unfinished run needs: its manifest, receipts, staged CSV and half-written files."""
 DATED = "%Y-%m-%dT%H%M%SZ"

@@ -12,9 +12,12 @@ from recourse_engine.audit_file.sections import AuditFile
 from recourse_engine.errors import InputError
 from recourse_engine.model.decision import Decision
 from recourse_engine.notices import Agreement, Notice
+from recourse_engine.policy.barriers import Barrier
+from recourse_engine.policy.judge import Terms
 from recourse_engine.policy.links import Links
 from recourse_engine.policy.policy import Policy
 from recourse_engine.population.attributes import AttributeSpec
+from recourse_engine.population.facts import Fact, Factor, facts_of
 from recourse_engine.population.files.sources import Source
 from recourse_engine.population.values import Readable
 from recourse_engine.solve.route import Route
@@ -53,6 +56,10 @@ class Manifest(BaseModel):
     decision: Decision
     policy: Policy
     scenarios: dict[str, Policy]
+    terms: dict[str, Terms] = {}
+    """Of the scenarios that change the decision or a constraint."""
+    barriers: list[Barrier] = []
+    factors: list[Factor] = []
     links: Links = Links()
     layout: Layout = {}
     profile: Profile
@@ -73,7 +80,8 @@ class Manifest(BaseModel):
     needs_pickle: bool = False
     """Whether a model can only be called, so that its copy holds a pickle."""
     what_if_sample: int = 0
-    """About so many of the refused are solved again. It is known once the main solve is done."""
+    barrier_sample: int = 0
+    """About so many of the refused are drawn for each. They are known after the main solve."""
     reused: str | None = None
     """The hash of the run whose proven rows this one took."""
     solve_cpu_seconds: float = 0.0
@@ -102,6 +110,10 @@ class Manifest(BaseModel):
     def dump(self) -> bytes:
         document = json.loads(self.model_dump_json())
         return json.dumps(document | {OWN_HASH: _hash(document)}, indent=1).encode()
+
+    @property
+    def facts(self) -> list[Fact]:
+        return facts_of(self.settings.population, self.factors)
 
     @property
     def partitions(self) -> range:

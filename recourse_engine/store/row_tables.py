@@ -37,6 +37,12 @@ EFFECTS = pl.Schema({name: kind for name, kind in CHANGES.items() if name != "co
 CHECKS = pl.Schema(
     {"row": pl.Int64, "check": pl.String, "subject": pl.String, "proven": pl.Boolean}
 )
+FREED = pl.Schema({"row": pl.Int64, "kind": pl.String, "rule": pl.String, "proven": pl.Boolean})
+PAIRS = pl.Schema(
+    dict.fromkeys(("attribute", "group", "reference"), pl.String)
+    | {"row": pl.Int64, "reference_row": pl.Int64, "distance": pl.Float64}
+)
+"""It is one file for the whole run. Both people's ids and factors follow."""
 PEOPLE = pl.Schema({"row": pl.Int64})
 """The columns that models and rules read follow: numbers as Float64, and levels as String."""
 
@@ -59,6 +65,7 @@ ROW_TABLES = {
     "people": PEOPLE,
     "what_if": WHAT_IF,
     "checks": CHECKS,
+    "freed": FREED,
 }
 
 

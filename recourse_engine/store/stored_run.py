@@ -88,6 +88,12 @@ class StoredRun:
         links = replace(manifest.links, curves=curves)
         return Judge(self.model, manifest.decision, links, tuple(others))
 
+    def judge_under(self, scenario: str | None) -> Judge:
+        if (terms := self.manifest.terms.get(scenario or "")) is None:
+            return self.judge
+        links = replace(terms.links, curves=self.judge.links.curves)
+        return replace(self.judge, decision=terms.decision, links=links)
+
     @property
     def attribution(self) -> Attribution:
         return Attribution(self.model, self.manifest.profile.baseline)
@@ -100,22 +106,23 @@ class StoredRun:
     def has_table(self, name: str) -> bool:
         """A run may have nothing to put in it."""
         manifest = self.manifest
-        if name == "effects":
-            return bool(manifest.links.followers)
-        return name != "checks" or manifest.checks_plans
+        if_any = {"effects": manifest.links.followers, "freed": manifest.barriers}
+        return bool((if_any | {"checks": manifest.checks_plans}).get(name, True))
 
     @property
     def hash(self) -> str:
         """Of a finished run."""
         return run_hash((self.folder / MANIFEST).read_bytes())
 
-    def route(self, policy: Policy) -> Route:
+    def route(self, policy: Policy, judge: Judge | None = None) -> Route:
+        judge = judge or self.judge
         is_main = replace(policy, count=1) == replace(self.manifest.policy, count=1)
+        is_main &= judge is self.judge
         known, asked = (
             self.manifest.route if is_main else None,
             self.manifest.settings.search.solver,
         )
-        return known or route_of(Variables(self.judge, policy), asked)
+        return known or route_of(Variables(judge, policy), asked)
 
     def solver(
         self, policy: Policy, method: SolverName | None = None, judge: Judge | None = None

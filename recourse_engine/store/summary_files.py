@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from recourse_engine.analysis.groups import OVERALL, Group, Pool, Split
-from recourse_engine.analysis.metrics import COUNTS, Metric, metrics_of
+from recourse_engine.analysis.metrics import COUNTS, ODDS, Metric, metrics_of
 from recourse_engine.analysis.rows import Row
 from recourse_engine.analysis.summary import Summary
 from recourse_engine.analysis.tables import Keys, TableSpec, catalogue
@@ -26,9 +26,8 @@ WHOLE, POOLED, INDEX = "summary/", "summary/pooled/", "summary/index.json"
 
 def metrics_in(manifest: Manifest, any_approved: bool) -> list[Metric]:
     settings, measure = manifest.settings, manifest.policy.measure
-    return metrics_of(
-        settings.statistics, measure, any_approved, bool(settings.population.recorded)
-    )
+    has = bool(settings.population.recorded), bool(manifest.links.require)
+    return metrics_of(settings.statistics, measure, any_approved, *has)
 
 
 def summary_frames(summary: Summary) -> dict[str, pl.DataFrame]:
@@ -79,7 +78,7 @@ def load_summary(run: StoredRun) -> Summary:
 
     def summary(folder: str, records: list[dict[str, Any]], **more: Any) -> Summary:
         splits, groups = _splits(records)
-        keys = Keys(groups, {metric.name: metric for metric in (*COUNTS.values(), *metrics)})
+        keys = Keys(groups, {metric.name: metric for metric in (*COUNTS.values(), ODDS, *metrics)})
         read = partial(_rows, run, folder, keys)
         return Summary(read, splits, metrics, index["solved_again"], notices, **more)
 

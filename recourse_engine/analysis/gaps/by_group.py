@@ -22,11 +22,38 @@ CURVE_POINTS = 101
 AnyGap = TypeVar("AnyGap", bound=Gap)
 
 
+class Scores(NamedTuple):
+    """NaN for whoever is not audited."""
+
+    margin: np.ndarray
+    """As `Judge.margins` gives it."""
+    chance: np.ndarray | None
+    """Of the good outcome, if the model gives one."""
+    good: np.ndarray | None
+    """1, 0, or NaN where the outcome is not known."""
+    cutoff: float
+    """NaN for a target with two ends, and 0 for a formula."""
+    side: float
+
+
+class FactorValues(NamedTuple):
+    name: str
+    amounts: np.ndarray | None
+    """NaN where a value is missing, or is a code."""
+    levels: np.ndarray
+    """Each person's, as a number from 0. All who have an amount share one."""
+    is_missing: np.ndarray
+
+
 class Population(NamedTuple):
     outcomes: Outcomes
     attributes: Sequence[Attribute]
     """Those that split the people: none, one, or the two of an intersection."""
     controls: Sequence[Attribute] = ()
+    knock_outs: Sequence[str] = ()
+    # These two are not read for an intersection.
+    scores: Scores | None = None
+    factors: Sequence[FactorValues] = ()
 
 
 @dataclass(frozen=True)
@@ -42,7 +69,7 @@ class Compared:
     @cached_property
     def samples(self) -> dict[Group, Sample]:
         """A pair of levels that has only excluded people is no group."""
-        outcomes, attributes, _ = self.population
+        outcomes, attributes, *_ = self.population
         found = members(attributes, tuple(range(len(attributes))), len(outcomes.status))
         samples = {group: Sample(outcomes, people, weights) for group, people, weights in found}
         return {
@@ -146,15 +173,18 @@ class CurvePoint(Row):
         yield Exposure(Layer.recourse)
 
     def blurred(self, hide_below: int) -> Self | None:
-        """Any step of a curve is a count, so it moves in steps that are not small."""
-        people = self.people or 1
-        within = round(self.value.value * people)
-        if 0 < within < hide_below or 0 < people - within < hide_below:
-            return None
-        if within < people:
-            steps = min(round(within / hide_below), people // hide_below - 1)
-            within = steps * hide_below
-        return replace(self, value=Figure(within / people))
+        value = in_steps(self.value.value, self.people or 1, hide_below)
+        return replace(self, value=value) if value.exists else None
+
+
+def in_steps(share: float, people: int, hide_below: int) -> Figure:
+    """Any step of a curve is a count, so it moves in steps that are not small."""
+    within = round(share * people)
+    if 0 < within < hide_below or 0 < people - within < hide_below:
+        return NO_FIGURE
+    if within < people:
+        within = min(round(within / hide_below), people // hide_below - 1) * hide_below
+    return Figure(within / people)
 
 
 def _curves(compared: Compared) -> Iterator[CurvePoint]:

@@ -14,7 +14,13 @@ import numpy as np
 from recourse_engine.analysis.gaps.by_group import Compared
 from recourse_engine.analysis.gaps.gap import Basis, Gap, Reading
 from recourse_engine.analysis.groups import Attribute, Group
-from recourse_engine.analysis.metrics import APPROVAL, MEAN_COST, RECOURSE, Metric
+from recourse_engine.analysis.metrics import (
+    APPROVAL,
+    MEAN_COST,
+    RECORDED_APPROVAL,
+    RECOURSE,
+    Metric,
+)
 from recourse_engine.analysis.outcomes import Count, Outcomes, counted_as
 from recourse_engine.analysis.tables import TableSpec
 from recourse_engine.stats.estimates import Normal
@@ -29,7 +35,7 @@ class CalibratedGap(Gap):
 
 
 def _gaps(compared: Compared) -> Iterator[CalibratedGap]:
-    outcomes, attributes, _ = compared.population
+    outcomes, attributes, *_ = compared.population
     if compared.settings.calibrated and len(attributes) == 1 and attributes[0].is_estimated:
         yield from compared.gaps(CalibratedGap, calibrated_readings(outcomes, attributes[0]))
 
@@ -60,6 +66,10 @@ def calibrated_readings(
     cases = {RECOURSE: [(found, refused - undecided)]}
     if undecided.any():
         cases[RECOURSE] += [(found, refused), (found + undecided, refused)]
+    if outcomes.recorded is not None:
+        cases[RECORDED_APPROVAL] = [
+            ((outcomes.recorded == 1) * 1.0, (outcomes.recorded >= 0) * 1.0)
+        ]
     if approved.any():
         cases[APPROVAL] = [(approved, approved + refused)]
     if not (undecided.any() or counted_as(Count.plan_unproven, outcomes.status).any()):

@@ -7,25 +7,27 @@ from typing import NamedTuple
 from scipy import special
 
 from recourse_engine.analysis.gaps.gap import Gap
-from recourse_engine.analysis.groups import Group
-from recourse_engine.analysis.metrics import HEADLINE, Metric, Question
+from recourse_engine.analysis.groups import Group, is_no_answer
+from recourse_engine.analysis.metrics import APPROVALS, HEADLINE, ODDS, Metric, Question
 from recourse_engine.analysis.summary import Summary
 from recourse_engine.audit_file.statistics import StatisticsSettings
 from recourse_engine.stats.estimates import Z95
 
+FAVOUR = 0.25
+"""What a gap in a group's favour counts for."""
 LARGEST_SIZE = 20.0
 """An infinite gap must not outrank every gap that affects far more people."""
 
 
 class Conclusion(NamedTuple):
     leading: list[Gap]
-    """One of a group's findings for each question, the weightiest first."""
+    """One of a group's findings for each question: those on approval, then the weightiest."""
     metrics: list[Metric]
     """Of all its findings."""
 
 
 def conclusions_of(summary: Summary, settings: StatisticsSettings) -> list[Conclusion]:
-    """Ranked by size times the people whom the gap affects."""
+    """Ranked by size times the people whom the gap affects. Those who didn't answer come last."""
     by_group: dict[Group, list[Gap]] = {}
     for gap in sorted(summary.findings, key=lambda gap: (*HEADLINE, gap.metric).index(gap.metric)):
         by_group.setdefault(gap.group, []).append(gap)
@@ -33,11 +35,15 @@ def conclusions_of(summary: Summary, settings: StatisticsSettings) -> list[Concl
     found = []
     for group, evidence in by_group.items():
         if group.attributes[1:] and singles.intersection(group.attributes):
-            evidence = [gap for gap in evidence if _is_beyond_parts(summary, gap, settings)]
+            beyond = [gap for gap in evidence if _is_beyond_parts(summary, gap, settings)]
+            evidence = [x for x in evidence if x in beyond or (beyond and x.metric in APPROVALS)]
         if evidence:
             leading = _leading(evidence, settings)
-            weight = max(_size(gap, settings) * (gap.people or 0) for gap in leading)
-            found.append((-weight, group, Conclusion(leading, [gap.metric for gap in evidence])))
+            weight = max(
+                _size(x, settings) * (x.people or 0) * (x.is_worse or FAVOUR) for x in leading
+            )
+            metrics = [gap.metric for gap in evidence]
+            found.append((is_no_answer(group), -weight, group, Conclusion(leading, metrics)))
     return [conclusion for *_, conclusion in sorted(found)]
 
 
@@ -47,7 +53,13 @@ def _leading(evidence: Sequence[Gap], settings: StatisticsSettings) -> list[Gap]
     cost = firsts.get(Question.cost)
     if Question.recourse in firsts and cost and cost.metric not in HEADLINE:
         del firsts[Question.cost]
-    return sorted(firsts.values(), key=lambda gap: -_size(gap, settings))
+    first = *APPROVALS, ODDS
+    return sorted(
+        firsts.values(),
+        key=lambda x: (
+            first.index(x.metric) if x.metric in first else 3 + 1 / (1 + _size(x, settings))
+        ),
+    )
 
 
 def _size(gap: Gap, settings: StatisticsSettings) -> float:

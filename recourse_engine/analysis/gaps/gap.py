@@ -10,7 +10,14 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from recourse_engine.analysis.groups import Group
-from recourse_engine.analysis.metrics import RECOURSE, Metric, Unit
+from recourse_engine.analysis.metrics import (
+    APPROVAL,
+    KNOCK_OUT,
+    OVERRIDE_RATES,
+    RECOURSE,
+    Metric,
+    Unit,
+)
 from recourse_engine.analysis.outcomes import OVERRIDES, Count, Sample
 from recourse_engine.analysis.rows import NO_FIGURE, Exposure, Few, Figure, Layer, Part, Row
 from recourse_engine.analysis.tables import UNSTORED, Tables
@@ -28,6 +35,7 @@ class Basis(StrEnum):
     raw = "gaps"
     like_for_like = "adjusted"
     segment = "segments"
+    regression = auto()
     scenario = "sensitivity"
     subgroup = "subgroups"
 
@@ -84,8 +92,11 @@ def exposures_of(metric: Metric, among: float = 0.0, *shares: float) -> Iterator
     if metric.unit == Unit.people or metric.among == Count.plan_found:
         sizes = Layer.people if metric.unit == Unit.people else Layer.recourse
         yield Exposure(sizes, ("people", "reference_people"))
-    if metric.name in OVERRIDES:
-        yield Exposure(Part(f"{metric.name}_rate", layer))
+    if metric.name in OVERRIDES or metric in OVERRIDE_RATES:
+        # With the two approval rates, either kind of override would give away the other.
+        yield from (Exposure(Part(each.name, layer)) for each in OVERRIDE_RATES)
+    if metric == APPROVAL:  # the refused include those who fail a knock-out
+        yield Exposure(Part(KNOCK_OUT.name, layer, among, tuple(1 - x for x in shares)), ())
     elif metric == RECOURSE:  # the dearest budget lies within it
         yield Exposure(Part(BUDGETS, layer, among, shares), ())
     elif metric.is_rate and metric.layer is None:
@@ -177,7 +188,7 @@ class Gap(Row):
         metric, (_, low, high) = self.metric, self.difference
         if metric.is_rate and (high if above else -low) >= settings.min_rate_gap:
             return True
-        least, ratio = _least_ratio(metric, settings), self.judged_ratio
+        least, ratio = metric.least_ratio(settings), self.judged_ratio
         if least is None or (metric.is_rate and not ratio.exists):  # both shares are 0
             return False
         is_upright = metric.judged_ratio != "complement_ratio"
@@ -237,16 +248,10 @@ def _evidence(
     return Evidence(p_value(own, other), _is_material(gap, metric, settings))
 
 
-def _least_ratio(metric: Metric, settings: StatisticsSettings) -> float | None:
-    if not metric.is_rate:
-        return settings.min_cost_ratio
-    return settings.min_rate_ratio if metric.judged_ratio else None
-
-
 def _is_material(gap: Contrast, metric: Metric, settings: StatisticsSettings) -> bool:
     if metric.is_rate and abs(gap.difference) >= settings.min_rate_gap - 1e-12:
         return True
-    least = _least_ratio(metric, settings)
+    least = metric.least_ratio(settings)
     ratio = gap.complement_ratio if metric.judged_ratio == "complement_ratio" else gap.ratio
     return least is not None and (ratio >= least - 1e-12 or ratio <= 1 / least + 1e-12)
 

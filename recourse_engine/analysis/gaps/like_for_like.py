@@ -68,7 +68,7 @@ class Segments(NamedTuple):
 
 
 def _pairs(compared: Compared) -> Iterator[tuple[Group, list[Sample], Segments]]:
-    _, attributes, controls = compared.population
+    _, attributes, controls, *_ = compared.population
     if controls and len(attributes) == 1:
         segments, reference = Segments.of(controls), compared.reference
         for group, sample in compared.samples.items():

@@ -9,21 +9,25 @@ import numpy as np
 
 from recourse_engine.analysis.gaps.gap import Basis, Gap, Verdict, read
 from recourse_engine.analysis.groups import Attribute, Group, Grouping, all_members
+from recourse_engine.analysis.metrics import APPROVAL
 from recourse_engine.analysis.outcomes import Outcomes, Sample
+from recourse_engine.analysis.plans.checks import Failures
 from recourse_engine.analysis.rows import NO_FIGURE, Exposure, Figure, Layer, Moves, Part, Row
 from recourse_engine.analysis.tables import TableSpec
 from recourse_engine.analysis.tally import tally
 from recourse_engine.audit_file.statistics import StatisticsSettings
+from recourse_engine.policy.barriers import Barrier
 from recourse_engine.solve.status import Status
 
 
 class Scenario(NamedTuple):
     outcomes: Outcomes
     same_measure: bool
+    changes_decision: bool = False
 
 
 class WhatIf(NamedTuple):
-    """Of the refused people who were solved again."""
+    """Of the people who were solved again: the refused, and under scenarios the approved too."""
 
     base: Outcomes
     attributes: list[Attribute]
@@ -31,7 +35,13 @@ class WhatIf(NamedTuple):
     with_fixed: Mapping[str, Outcomes]
     scenarios: Mapping[str, Scenario]
     settings: StatisticsSettings
+    freed: Sequence[tuple[Barrier, Failures]]
+    is_lifted: np.ndarray
+    """For whom the barriers were."""
+    good: np.ndarray | None
+    """As in `Scores`."""
     findings: Sequence[Gap] = ()
+    references: Mapping[Group, Group] = {}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -85,13 +95,14 @@ class ScenarioGap(Gap):
 
 
 def _retested(what_if: WhatIf) -> Iterator[ScenarioGap]:
-    for name, (outcomes, same_measure) in what_if.scenarios.items() if what_if.findings else ():
+    for name, scenario in what_if.scenarios.items() if what_if.findings else ():
+        outcomes, same_measure, changes_decision = scenario
         found = all_members(what_if.attributes, what_if.splits, len(outcomes.status))
         samples = {group: Sample(outcomes, people, weights) for group, people, weights in found}
         for finding in what_if.findings:
             metric, (group, reference) = finding.metric, finding.groups
             blank = ScenarioGap(group=group, reference=reference, metric=metric, scenario=name)
-            if not metric.rests_on_plans:
+            if not metric.rests_on_plans and not (changes_decision and metric == APPROVAL):
                 yield replace(blank, verdict=Verdict.unaffected)
             elif metric.uses_budget and not same_measure:
                 yield replace(blank, verdict=Verdict.not_comparable)

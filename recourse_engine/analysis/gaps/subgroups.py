@@ -157,6 +157,8 @@ def _worst(
             fits &= people <= len(rows) - fewest
             scores = sums / np.sqrt(np.maximum(total * (1 - total / weight.sum()), 1e-9))
             fits &= scores > LEAST_GAIN * standings.get(chosen, 0.0)
+            for earlier in chosen:  # "at least 2" makes "at least 1" needless
+                fits &= holds @ holds[earlier] < holds.sum(axis=1)
             for at in np.flatnonzero(fits).tolist():
                 longer[tuple(sorted({*chosen, at}))] = float(f"{scores[at]:.4g}")
         beam = sorted(longer, key=lambda chosen: (-longer[chosen], chosen))[:BEAM]

@@ -13,7 +13,7 @@ from recourse_engine.analysis.metrics import APPROVAL, MEAN_COST, RECOURSE, Metr
 from recourse_engine.analysis.outcomes import Count, counted_as
 from recourse_engine.analysis.rows import Exposure, Paired, Row
 from recourse_engine.audit_file.statistics import StatisticsSettings
-from recourse_engine.stats.estimates import Normal
+from recourse_engine.stats.estimates import Normal, auc_of, mean_of
 
 METRICS = {metric.question: metric for metric in (APPROVAL, RECOURSE, MEAN_COST)}
 
@@ -81,45 +81,28 @@ class CandidateGap(Row):
         return exposures_of(self.metric)
 
 
-def _mean(values: np.ndarray, weight: np.ndarray) -> Normal:
-    """Its loadings are each person's influence."""
-    total = weight.sum() or math.nan
-    mean = float(values @ weight / total)
-    return Normal(mean, float(np.count_nonzero(weight)), weight * (values - mean) / total)
-
-
 def approval_rate(tried: Tried, panel: Panel) -> Normal:
-    return _mean(counted_as(Count.approved, tried.status) * 1.0, panel.weight)
+    return mean_of(counted_as(Count.approved, tried.status) * 1.0, panel.weight)
 
 
 def recourse_rate(tried: Tried, panel: Panel) -> Normal:
     found, stuck = (
         counted_as(name, tried.status) for name in (Count.plan_found, Count.no_recourse)
     )
-    return _mean(found * 1.0, panel.weight * (found | stuck))
+    return mean_of(found * 1.0, panel.weight * (found | stuck))
 
 
 def accuracy(tried: Tried, panel: Panel) -> Normal:
     """The share of decisions that the outcome bears out."""
     is_right = counted_as(Count.approved, tried.status) == panel.good
-    return _mean(is_right * 1.0, panel.weight * ~np.isnan(panel.good))
+    return mean_of(is_right * 1.0, panel.weight * ~np.isnan(panel.good))
 
 
 def auc(tried: Tried, panel: Panel) -> Normal:
-    """With DeLong's variance: each person's share of the other class that they rank well with."""
-    _, ranks = np.unique(tried.merit, return_inverse=True)
-    good, bad = (panel.weight * (panel.good == value) for value in (1, 0))
-
-    def share_below(weight: np.ndarray) -> np.ndarray:
-        at_rank = np.bincount(ranks, weight)
-        return ((np.cumsum(at_rank) - at_rank / 2) / weight.sum())[ranks]
-
-    of_good, of_bad = _mean(share_below(bad), good), _mean(1 - share_below(good), bad)
-    return Normal(of_good.value, of_good.people + of_bad.people, of_good.loadings + of_bad.loadings)
+    return auc_of(tried.merit, panel.good, panel.weight)
 
 
-def gap(tried: Tried, panel: Panel, which: Contrasted) -> Normal:
-    """A difference of rates, or the logarithm of a ratio of mean costs."""
+def level(tried: Tried, weight: np.ndarray, metric: Metric) -> Normal:
     found, stuck = (
         counted_as(name, tried.status) for name in (Count.plan_found, Count.no_recourse)
     )
@@ -127,9 +110,14 @@ def gap(tried: Tried, panel: Panel, which: Contrasted) -> Normal:
         APPROVAL: (counted_as(Count.approved, tried.status), np.ones(len(found), bool)),
         RECOURSE: (found, found | stuck),
         MEAN_COST: (np.nan_to_num(tried.cost), found),
-    }[which.metric]
+    }[metric]
+    return mean_of(values * 1.0, weight * among)
+
+
+def gap(tried: Tried, panel: Panel, which: Contrasted) -> Normal:
+    """A difference of rates, or the logarithm of a ratio of mean costs."""
     first, second = (
-        _mean(values * 1.0, panel.weight * among * panel.membership[group]) for group in which[:2]
+        level(tried, panel.weight * panel.membership[group], which.metric) for group in which[:2]
     )
     return first.log().minus(second.log()) if which.metric == MEAN_COST else first.minus(second)
 

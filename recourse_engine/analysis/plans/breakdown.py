@@ -72,6 +72,8 @@ class Breakdown:
         self._count_destinations(with_plan, refused.new[found])
         effects = self.attribution.pulls(scores[stuck], self.fixed) * side[stuck, None]
         is_worst = (effects < 0) & (effects == effects.min(axis=1, keepdims=True, initial=0))
+        for _, failed in self.judge.failures(refused.people, refused.people, ("require",)):
+            is_worst[failed[stuck]] = False  # a knock-out is in their way, whatever their score
         values = np.stack([effects, effects**2, is_worst], -1)
         add(self.sums.obstacles, refused.tally(stuck, values, splits))
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from recourse_engine.model.model import Model
+from recourse_engine.policy.judge import Judge
 from recourse_engine.policy.own_columns import scores_along
 
 Columns = Mapping[str, np.ndarray]
@@ -152,8 +153,13 @@ def _is_off(quotients: np.ndarray, values: np.ndarray, rounding: float) -> np.nd
     return np.isfinite(quotients) & (np.abs(quotients - values) > rounding + 1e-6 * np.abs(values))
 
 
-def trend(model: Model, people: np.ndarray, name: str, amounts: np.ndarray) -> int:
-    """1 if the mean score rises with a numeric feature, -1 if it falls, and 0 if unclear."""
+def trend(
+    model: Model, people: np.ndarray, name: str, amounts: np.ndarray, judge: Judge | None = None
+) -> int:
+    """1 if the mean score rises with a numeric feature, -1 if it falls, and 0 if unclear.
+
+    With a judge, what follows from the feature moves too.
+    """
     known = amounts[np.isfinite(amounts)]
     if len(distinct := np.unique(known)) < 2:
         return 0
@@ -163,9 +169,16 @@ def trend(model: Model, people: np.ndarray, name: str, amounts: np.ndarray) -> i
         points if len(points) > 2 else np.unique(np.quantile(distinct, shares, method="nearest"))
     )
     some = people[:: len(people) // TREND_PEOPLE + 1]
-    tried = np.asfortranarray(np.tile(some, (len(points), 1)))
+    old = np.asfortranarray(np.tile(some, (len(points), 1)))
+    tried = old.copy(order="F")
     tried[:, model.index[name]] = np.repeat(points, len(some))
-    scores = scores_along(model, name, tried).reshape(len(points), -1)
+    is_followed = judge and judge.moved_by([name])
+    scores = (
+        model.score(judge.after(old, tried))
+        if judge and is_followed
+        else scores_along(model, name, tried)
+    )
+    scores = scores.reshape(len(points), -1)
     if not (scores := scores[:, np.isfinite(scores).all(axis=0)]).size:
         return 0
     if np.ptp(means := scores.mean(axis=1)) < 1e-9:

@@ -1,6 +1,7 @@
 """The models that `alternatives` tries, each moved to the approval rate of the run's own."""
 
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -8,11 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from scipy import stats
 
 from recourse_engine.analysis.gaps.trade_off import Tried
 from recourse_engine.analysis.outcomes import Count
 from recourse_engine.audit_file.policies import known_of, make_decision, mismatches
-from recourse_engine.errors import InputError, Problems, listed
+from recourse_engine.errors import InputError, listed
+from recourse_engine.model.decision import Decision
 from recourse_engine.model.edits import Edit, edited, edits_of
 from recourse_engine.model.feature import MISSING_CELL
 from recourse_engine.model.load import parse_model, read_model_file
@@ -30,6 +33,7 @@ from recourse_engine.store.folder import MODEL_COPY
 from recourse_engine.store.stored_run import StoredRun
 
 PEOPLE, PEOPLE_TO_CHOOSE_ON = 30_000, 6_000
+LEAST_AGREEMENT = 0.1
 
 
 class Candidate(NamedTuple):
@@ -107,7 +111,6 @@ class Bench:
                 f"{file.name} reads {listed(lacking)}, which the run doesn't hold in that form. "
                 "Name the model in what_if.other_models, and run the audit again."
             )
-        Problems(mismatches(model, run.model, settings.decision, file.name)).raise_any()
         judge = self._judge(model, file)
         people, stepped = (
             self._people(judge),
@@ -164,7 +167,28 @@ class Bench:
         )
         laid_out = model.with_offset(self._offset(file)).beside(wide)
         others = tuple(other.beside(wide) for other in run.judge.others)
-        return Judge(laid_out, make_decision(model, settings.decision), links, others)
+        with suppress(InputError):
+            if not any(mismatches(model, run.model, settings.decision, "")):
+                return Judge(laid_out, make_decision(model, settings.decision), links, others)
+        return self._of_another_kind(
+            Judge(laid_out, Decision(model.link), replace(links, threshold=None)), file
+        )
+
+    def _of_another_kind(self, judge: Judge, file: Path | None) -> Judge:
+        """Its better side is the one that agrees with the run's model. `model` sets its cut-off."""
+        model, own = judge.model, self.run.model.score(self.people)
+        scores = model.score(self._people(judge))
+        side = self.run.judge.edges(self.people, own)[0]
+        agreement = stats.spearmanr(scores, own * side, nan_policy="omit").statistic
+        if not abs(agreement) >= LEAST_AGREEMENT:
+            raise InputError(
+                f"{file and file.name} is of another kind than the run's model, and ranks people "
+                "so differently that it is unclear which of its scores are the good ones."
+            )
+        middle = float(Decision(model.link).prediction(np.nanmedian(scores)))
+        target = None if model.classes else (middle, np.inf) if agreement > 0 else (-np.inf, middle)
+        decision = Decision(model.link, bool(agreement > 0 or target), target=target)
+        return replace(judge, decision=decision.by(model))
 
     def _people(self, judge: Judge) -> np.ndarray:
         """With the columns that a candidate works out for itself."""
@@ -210,5 +234,7 @@ class Bench:
             status = np.where(judge.approves(people, scores), Status.approved, Status.undecided)
             return Tried(merit, status, np.full(len(people), np.nan))
         rules = tuple(rule for rule in policy.rules if rule.feature in judge.inputs | judge.linked)
-        solution = self.run.solver(replace(policy, rules=rules, count=1), judge=judge).solve(people)
+        margin = policy.margin * (judge.model.link == self.run.model.link)  # it has a unit
+        policy = replace(policy, rules=rules, count=1, margin=margin)
+        solution = self.run.solver(policy, judge=judge).solve(people)
         return Tried(merit, solution.status, solution.cost)

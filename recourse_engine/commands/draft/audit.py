@@ -83,6 +83,7 @@ def draft(
                 "count = 1  # plans a person",
             ],
             _groups(data, rules),
+            ["[report]", "draft = true  # page one says so. Delete this once you have reviewed it"],
             ["[csv]", tomlkit.dumps(csv)] if csv else [],
             *rules.tables(),
         ]

@@ -15,7 +15,7 @@ PROTECTED_WORDS = GROUP_WORDS | frozenset(
 HISTORY_WORDS = frozenset(
     "history historical past prior previous earliest since ever late delinq delinquency "
     "delinquencies delinquent default defaults bankruptcy bankruptcies derog derogatory "
-    "foreclosure collections inq inquiries rec missed".split()
+    "foreclosure collections inq inquiries rec missed delq never trades estimate fico".split()
 )
 GOOD_WORDS = frozenset(
     "good yes approve approved approval accept accepted paid repaid pass".split()
@@ -29,7 +29,10 @@ BAD_WORDS = frozenset(
 RATIO_WORDS = frozenset(
     "ratio dti ltv pti util utilisation utilization pct percent share to per".split()
 )
-PROBABILITY_WORDS = frozenset("p pr prob probability bisg bifsg white black asian api aian".split())
+PROBABILITY_WORDS = frozenset("bisg bifsg white black asian api aian".split())
+CLOCK = re.compile(
+    r"(^|[^a-z]|average)m(onths|ths|os?)?_?(since|in_?file|on_?book)|file_?age", re.I
+)
 MOST_CODES = 4
 CODE = re.compile(r"9+[6-9]|7{3,}|8{3,}|1{4,}")
 
@@ -38,6 +41,11 @@ def reason_to_fix(name: str) -> str | None:
     if words_about_the_person(name) & PROTECTED_WORDS:
         return "looks protected"
     return "looks historical" if words_about_the_person(name) & HISTORY_WORDS else None
+
+
+def looks_like_clock(name: str) -> bool:
+    """Such as the months since the last late payment."""
+    return bool(CLOCK.search(name))
 
 
 def looks_like_id(name: str) -> bool:
@@ -62,7 +70,8 @@ def special_codes(column: np.ndarray) -> list[float]:
     stands_apart = (
         len(negative) <= MOST_CODES and len(amounts) > 0 and negative.max(initial=-2) < -1
     )
-    codes = negative.tolist() if (is_few or stands_apart) and not (negative % 1).any() else []
+    are_usual = all(x in range(-9, 0) or CODE.fullmatch(level_key(-x)) for x in negative.tolist())
+    codes = negative.tolist() if (is_few or stands_apart) and are_usual else []
     for count in range(min(MOST_CODES, len(amounts) - 2), 0, -1):
         top, rest = amounts[-count:], amounts[:-count]
         if top[0] > 1.5 * rest[-1] and all(CODE.fullmatch(level_key(code)) for code in top):

@@ -19,6 +19,7 @@ from recourse_engine.policy.settings import FeatureSettings
 from recourse_engine.words import in_formula
 
 MOST_CONSTRAINTS = 20
+WAIT, WAITING = "months_waited", {"start": 0, "step": 1, "range": [0, 24], "scale": 12}
 
 
 @dataclass
@@ -42,10 +43,13 @@ class RuleDraft:
             "changes.",
             *(self._one_hot(group) for group in self.one_hots),
             *map(self._feature, self.listed),
+            *[line(WAIT, WAITING, "A GUESS: people can wait up to two years")] * bool(self.clocks),
         ]
-        if self.ratios:
-            remark = "A GUESS: the data keeps this ratio"
-            lines = (line(name, self._ratio_formula(name), remark) for name in self.ratios)
+        remark = "A GUESS: the data keeps this ratio"
+        lines = [line(name, self._ratio_formula(name), remark) for name in self.ratios]
+        remark = "A GUESS: it counts months"
+        lines += [line(x, f"old.{in_formula(x)} + {WAIT}", remark) for x in self.clocks]
+        if lines:
             yield ["[derived]", *lines]
         if self.orderings:
             yield ["[constraints]", *(self._constraint(*pair) for pair in self.orderings)]
@@ -93,6 +97,13 @@ class RuleDraft:
         return kept
 
     @cached_property
+    def clocks(self) -> list[str]:
+        numeric = (x for x in self.model.given if x in self.codes and x not in self.ratios)
+        return [
+            name for name in numeric if guesses.looks_like_clock(name) and WAIT not in self.taken
+        ]
+
+    @cached_property
     def listed(self) -> list[str]:
         parts = (part for _, *both in self.ratios.values() for part in both)
         dummies = {name for group in self.one_hots for name in group}
@@ -114,6 +125,8 @@ class RuleDraft:
     def _reason_to_fix(self, name: str) -> str | None:
         if name in self.defaults and self.defaults[name].is_fixed:
             return "fixed by the model's file"
+        if name in self.clocks:
+            return "it rises with waiting"
         return guesses.reason_to_fix(name)
 
     def _one_hot(self, group: tuple[str, ...]) -> str:
@@ -158,7 +171,8 @@ class RuleDraft:
         assert rule.kind == "number"
         step, ends = rule.grid.step, [-_rounded_up(-values[0]) + 0.0, _rounded_up(values[-1])]
         read = [*self.orderings, *(ratio[1:] for ratio in self.ratios.values())]
-        if any(name in names for names in read):  # a formula's levers need a step, and not too many
+        # A formula's levers need a step, and not too many. Nobody can aim at a ninth decimal.
+        if step < 0.001 or any(name in names for names in read):
             step = max(step, 10.0 ** (math.floor(math.log10(scale_of(Counted(values)))) - 2))
         keys |= {"step": step, "range": defaults.range or ends}
         kind = "a base-10 logarithm" if defaults.transform else "a number"

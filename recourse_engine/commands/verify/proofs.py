@@ -11,9 +11,10 @@ import polars as pl
 from recourse_engine.analysis.outcomes import Count, counted_as
 from recourse_engine.commands.verify.verification import Verification
 from recourse_engine.errors import listed
+from recourse_engine.policy.judge import Judge
 from recourse_engine.policy.policy import Policy
 from recourse_engine.run.execute.plan_checks import check_plans
-from recourse_engine.run.execute.stages import Sample, what_if_questions
+from recourse_engine.run.execute.questions import Sample, lift_barriers, what_if_questions
 from recourse_engine.run.sampling import lottery
 from recourse_engine.solve.route import Route, SolverName
 from recourse_engine.solve.solver import Solver
@@ -24,6 +25,7 @@ from recourse_engine.store.stored_run import StoredRun, status_codes
 ANSWER = ["row", "status", "cost", "lower_bound"]
 QUESTION = ["fixed_feature", "scenario"]
 TOLERANCE = 1e-6
+Rules = tuple[Policy, Judge]
 
 
 class Again(NamedTuple):
@@ -56,29 +58,34 @@ def check_by_solving(run: StoredRun, size: int, result: Verification) -> None:
                     differs(f"A plan fails the search's own test: row {listed(rows, 5)}.")
     if run.has_table("checks"):
         with result.check("The checks of the plans come out the same again.") as differs:
-            solvers: dict[object, Solver] = {}
+            solvers, sample = dict[object, Solver](), _what_if_sample(run)
             for partition in run.manifest.partitions:
                 if not _agree(check_plans(run, partition, solvers), run.part("checks", partition)):
                     differs(f"The checks of partition {partition} come out otherwise.")
+                freed = lift_barriers(run, partition, sample, solvers)
+                if not _agree(freed, run.part("freed", partition)):
+                    differs(f"The barriers of partition {partition} come out otherwise.")
     with result.check("Each what-if row that the search solved comes out the same again."):
-        for name, policy, lines in _by_question(run, pl.concat(run.parts("what_if"))):
-            if run.route(policy) == "search":
-                _report(name, _solve_again(run, policy, lines, "search"), result)
+        for name, rules, lines in _by_question(run, pl.concat(run.parts("what_if"))):
+            if run.route(*rules) == "search":
+                _report(name, _solve_again(run, rules, lines, "search"), result)
 
 
 def _agree(*checks: pl.DataFrame) -> bool:
     """Another release may meet its limit on other rows."""
-    unproven = pl.concat(checks).filter(proven=False).select("row", "check")
-    first, second = (
-        x.join(unproven, ["row", "check"], "anti", maintain_order="left") for x in checks
-    )
+    unproven = pl.concat(checks).filter(proven=False).select(keys := checks[0].columns[:2])
+    first, second = (x.join(unproven, keys, "anti", maintain_order="left") for x in checks)
     return first.equals(second)
 
 
-def _check_questions(run: StoredRun, differs: Callable[[str], None]) -> None:
+def _what_if_sample(run: StoredRun) -> Sample:
     statuses = run.parts("outcomes", ["status"])
     refused = sum(int(counted_as(Count.refused, status_codes(part)).sum()) for part in statuses)
-    sample = Sample(run.manifest.what_if_sample, refused)
+    return Sample.of(run.manifest, refused)
+
+
+def _check_questions(run: StoredRun, differs: Callable[[str], None]) -> None:
+    sample = _what_if_sample(run)
     for partition in run.manifest.partitions:
         wanted = Counter(
             (row, question.fixed, question.scenario)
@@ -99,23 +106,24 @@ def _sample(run: StoredRun, parts: Iterator[pl.DataFrame], size: int) -> pl.Data
     return luckiest(pl.concat(map(luckiest, parts)))
 
 
-def _by_question(run: StoredRun, lines: pl.DataFrame) -> Iterator[tuple[str, Policy, pl.DataFrame]]:
+def _by_question(run: StoredRun, lines: pl.DataFrame) -> Iterator[tuple[str, Rules, pl.DataFrame]]:
     policy = replace(run.manifest.policy, count=1)
     for (fixed, scenario), asked in lines.sort("row").group_by(QUESTION, maintain_order=True):
+        judge = run.judge_under(scenario)
         if fixed is not None:
-            yield f" with {fixed!r} fixed", policy.with_fixed(fixed), asked
+            yield f" with {fixed!r} fixed", (policy.with_fixed(fixed), judge), asked
         elif scenario is not None:
-            yield f" under {scenario!r}", run.manifest.scenarios[scenario], asked
+            yield f" under {scenario!r}", (run.manifest.scenarios[scenario], judge), asked
         else:
-            yield "", policy, asked
+            yield "", (policy, judge), asked
 
 
 def _check_sample(run: StoredRun, sample: pl.DataFrame, what: str, result: Verification) -> None:
     by_routes: dict[tuple[Route, Route], Counter[str]] = {}
     unproven = 0
-    for name, policy, lines in _by_question(run, sample):
-        first = run.route(policy)
-        again = _solve_again(run, policy, lines, "milp" if first == "search" else "search")
+    for name, rules, lines in _by_question(run, sample):
+        first = run.route(*rules)
+        again = _solve_again(run, rules, lines, "milp" if first == "search" else "search")
         _report(name, again, result)
         by_routes.setdefault((first, again.route), Counter()).update(lines["status"])
         unproven += again.unproven
@@ -128,9 +136,9 @@ def _check_sample(run: StoredRun, sample: pl.DataFrame, what: str, result: Verif
         result.skipped.append(f"The other solver left {unproven} proven {what} unproven.")
 
 
-def _solve_again(run: StoredRun, policy: Policy, lines: pl.DataFrame, method: SolverName) -> Again:
+def _solve_again(run: StoredRun, rules: Rules, lines: pl.DataFrame, method: SolverName) -> Again:
     """Two answers contradict each other if one's plan costs less than the other's lower bound."""
-    rows, solver = lines["row"].to_numpy(), run.solver(policy, method)
+    rows, solver = lines["row"].to_numpy(), run.solver(rules[0], method, rules[1])
     if any(lines[name].is_not_null().any() for name in QUESTION):
         solver = solver.within(run.manifest.settings.search.quick_limit)
     solution = solver.solve(run.people(run.lines("people", rows)))
@@ -143,6 +151,7 @@ def _solve_again(run: StoredRun, policy: Policy, lines: pl.DataFrame, method: So
     bound = np.where(was_proven, np.maximum(stored, stored_bound), stored_bound)
     is_wrong = (cost < bound * (1 - TOLERANCE)) | (stored < solution.lower_bound * (1 - TOLERANCE))
     is_wrong |= counted_as(Count.plan_found, status) != np.isfinite(stored)
+    is_wrong |= (status == Status.approved) != (solution.status == Status.approved)
     is_proven = np.isin(solution.status, (Status.optimal, Status.infeasible))
     return Again(solver.method, rows[is_wrong].tolist(), int(np.sum(was_proven & ~is_proven)))
 

@@ -18,7 +18,6 @@ from recourse_engine.commands.verify.verification import Verification
 from recourse_engine.errors import InputError, listed
 from recourse_engine.places import as_path, kind_of, walk
 from recourse_engine.population import dataset
-from recourse_engine.population.facts import facts_of
 from recourse_engine.population.files.finding import find_sources, is_text
 from recourse_engine.population.files.sources import Source, sha256_of
 from recourse_engine.report.audit.summary_json import summary_document
@@ -143,7 +142,7 @@ def _check_copy(
     if is_text(sources[0]):
         from recourse_engine.population.files.csv_files import stage
 
-        wanted = [*manifest.columns, *(x.column for x in facts_of(manifest.settings.population))]
+        wanted = [*manifest.columns, *(x.column for x in manifest.facts)]
         staged = stage(sources, wanted, manifest.settings.csv, scratch / "data.parquet")
         sources = [source for source, _ in staged]
     inputs = manifest.inputs.model_copy(update={"data": sources})

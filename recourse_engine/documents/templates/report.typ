@@ -15,7 +15,8 @@
 )
 #show heading.where(level: 2): set text(10.5pt)
 #show heading.where(level: 2): set block(above: 1.8em, below: 0.9em)
-#show heading.where(level: 3): set text(9pt)
+#show heading.where(level: 3): set text(9pt, navy)
+#show heading.where(level: 3): set block(above: 1.2em, below: 0.6em)
 
 #let caption(words) = block(above: 1.2em, below: 0.6em, sticky: true, strong(words))
 
@@ -54,19 +55,8 @@
   block(above: 0.4em, text(7pt, grey, it.reading))
 })
 
-#let tones = (
-  good: rgb("#c5d3de"), refused: rgb("#44546a"), plan: rgb("#56b4e9"), "none": rgb("#b84e00"), apart: rgb("#999999"),
-)
-
-#let flow(it) = for (title, bands) in it.rows {
-  block(above: 0.9em, below: 0.45em, {
-    strong(title)
-    for (label, _, tone) in bands { h(1em); box(width: 6pt, height: 6pt, fill: tones.at(tone)); h(3pt); label }
-  })
-  grid(
-    columns: bands.map(band => calc.max(band.at(1), 0.003) * 1fr), column-gutter: 1pt,
-    ..bands.map(band => block(width: 100%, height: 11pt, fill: tones.at(band.at(2)))),
-  )
+#let more(anchor) = if anchor in doc.anchors {
+  context link(label(anchor), text(navy)[ (page~#locate(label(anchor)).page())])
 }
 
 #let sign-off = block(breakable: false, above: 1em, grid(
@@ -76,18 +66,20 @@
   ))).flatten(),
 ))
 
-#block(below: 0.9em, text(16pt, weight: "bold", doc.title))
-#text(8pt, grey, doc.subtitle)
-
-#for (at, it) in doc.blocks.enumerate() {
-  let next = doc.blocks.at(at + 1, default: (kind: none))
+#let render(blocks) = for (at, it) in blocks.enumerate() {
+  let next = blocks.at(at + 1, default: (kind: none))
   if it.kind == "heading" {
     if it.starts_page { pagebreak(weak: true) }
-    heading(level: it.level - 1, it.text)
+    [#heading(level: it.level - 1, it.text)#if it.anchor != "" { label(it.anchor) }]
+    if it.lists_parts {
+      context outline(title: none, indent: 0pt, target: heading.where(level: it.level).after(here()))
+    }
+  } else if it.kind == "bullets" and it.links != () {
+    enum(spacing: 0.85em, ..it.lines.zip(it.links).map(((line, anchor)) => [#line#more(anchor)]))
   } else if it.kind == "bullets" {
     list(..it.lines)
   } else if it.kind == "chart" {
-    chart(it, calc.clamp(it.panels.len(), 2, 3))
+    chart(it, if it.panels.len() == 3 { 3 } else { 2 })
   } else if it.kind == "facts" {
     grid(columns: it.pairs.map(_ => 1fr), column-gutter: 8pt, ..it.pairs.map(((label, value)) => [#text(7pt, grey, label) \ #text(8pt, value)]))
   } else if it.kind == "figures" {
@@ -95,13 +87,11 @@
       columns: it.pairs.map(_ => 1fr), column-gutter: 5pt, inset: 7pt, fill: rgb("#f1f4f7"),
       ..it.pairs.map(((label, value)) => [#text(19pt, navy, weight: "bold", value) \ #text(7.5pt, label)]),
     )
-  } else if it.kind == "flow" {
-    flow(it)
   } else if it.kind == "beside" {
-    let lines = if it.is_numbered { enum(spacing: 1em, ..it.lines) } else { list(..it.lines) }
-    if it.chart == none { lines } else {
-      block(breakable: false, grid(columns: (1fr, 70mm), column-gutter: 5mm, lines, chart(it.chart, 1)))
-    }
+    let lines = list(..it.lines)
+    let charts = it.charts.map(each => chart(each, 1))
+    if charts.len() == 1 { charts.insert(0, lines) } else { lines }
+    block(breakable: false, grid(columns: (1fr, 1fr), column-gutter: 8mm, ..charts))
   } else if it.kind == "sign-off" {
     sign-off
   } else if it.kind == "table" {
@@ -111,6 +101,24 @@
   } else if it.tone == "note" {
     par(text(8pt, grey, it.text))
   } else {
-    block(sticky: next.kind in ("chart", "beside", "table"), it.text)
+    block(sticky: next.kind in ("chart", "beside", "table"), [#it.text#more(it.link)])
   }
 }
+
+// What is signed goes on one page, in smaller type if need be.
+#let signed = doc.blocks.map(it => it.kind).position(kind => kind == "sign-off") + 1
+#let opening = {
+  block(below: 0.9em, text(16pt, weight: "bold", doc.title))
+  text(8pt, grey, doc.subtitle)
+  render(doc.blocks.slice(0, signed))
+}
+#context {
+  let (width, height) = (page.width - 36mm, page.height - 36mm)
+  let at(share) = block(width: width / share, opening)
+  let fitting = (100%, 95%, 90%, 85%).find(share => measure(at(share / 100%)).height * share <= height)
+  if fitting == none { opening } else {
+    place(scale(fitting, origin: top + left, at(fitting / 100%)))
+    pagebreak()
+  }
+}
+#render(doc.blocks.slice(signed))

@@ -51,12 +51,9 @@ _auc = _digits(".3f")
 
 
 def verdict(found: Alternatives) -> str:
-    own, first, *rest = found.candidates.value
+    own, first, *_ = found.candidates.value
     if not found.offered:
-        return (
-            f"None of the {len(rest) + 1} candidates narrowed the gap by enough for the accuracy "
-            "that it lost."
-        )
+        return "No candidate narrowed the gap by enough for the accuracy that it lost."
     gaps = " to ".join(words.number(x.largest_gap.figure.value) for x in (own, first))
     aucs = " to ".join(_auc(x.auc.figure.value) for x in (own, first))
     now, then = (words.percent(x.recourse_rate.figure.value) for x in (own, first))
@@ -117,13 +114,13 @@ def _chart(lines: list[Merits]) -> Chart:
             str(x.candidate) * x.unbeaten if x.candidate else "present",
             x.largest_gap.figure.value,
             x.auc.figure.value,
-            "worse" if not x.candidate else "better" if x.unbeaten else "plain",
+            "present" if not x.candidate else "better" if x.unbeaten else "plain",
         )
         for x in lines
         if x.largest_gap.figure.exists
     ]
     reading = (
-        "Each mark is a model. Up and to the left is better. ◆ is the present model, and ■ one "
+        "Each mark is a model. Up and to the left is better. ✖ is the present model, and ■ one "
         "that no other beats on both counts, with its number in the table."
     )
     return Chart("Accuracy against the largest gap", reading, [charts.frontier(spots)])

@@ -6,8 +6,9 @@ from dataclasses import astuple
 from operator import attrgetter
 
 from recourse_engine import words
-from recourse_engine.analysis.gaps.gap import Gap, Verdict
+from recourse_engine.analysis.gaps.gap import Basis, Gap, Verdict
 from recourse_engine.analysis.gaps.like_for_like import AdjustedGap
+from recourse_engine.analysis.lender.scores import Accuracy
 from recourse_engine.analysis.outcomes import Count
 from recourse_engine.analysis.plans.checks import IMPLAUSIBLE, Check
 from recourse_engine.model.heads import Average, Called
@@ -17,7 +18,8 @@ from recourse_engine.report.wording.checks import FAULTS, result_of
 from recourse_engine.report.wording.conclusions import main_conclusions
 from recourse_engine.report.wording.findings import AMONG, UNDER_SCENARIO, scenarios_by_verdict
 
-UNEVEN, MOST_NAMED, MOST_ON_PAGE_ONE = 0.01, 5, 4
+UNEVEN, MOST_NAMED, MOST_ON_PAGE_ONE = 0.01, 5, 3
+POOR_AUC = 0.6
 LEFT_OUT = (
     (Count.excluded, Count.people, "are excluded"),
     (Count.invalid, Count.people, "can't be read"),
@@ -32,7 +34,7 @@ def caveats_by_page(context: Context) -> tuple[list[str], list[str]]:
     grave = [notice for notice in context.summary.notices if notice.is_grave]
     said = {notice.code: notice for notice in reversed(grave)}
     unsaid = (x for x in context.summary.notices if x is not said.get(x.code))
-    return [*first, *others[:room]], [*others[room:], *(str(x.in_rows(())) for x in unsaid)]
+    return [*first, *others[:room]], [*others[room:], *(notice.sentence for notice in unsaid)]
 
 
 def left_out(context: Context) -> Iterator[str]:
@@ -71,8 +73,15 @@ def overrides(context: Context) -> Iterator[str]:
         )
 
 
+def poor_accuracy(context: Context) -> Iterator[str]:
+    for row in (x for x in context.summary.rows(Accuracy) if x.auc.value < POOR_AUC):
+        yield f"The model tells good outcomes from bad ones poorly: its AUC is {row.auc.value:.2f}."
+
+
 def _essentials(context: Context) -> Iterator[str]:
     """Page one has all of these, however many other caveats there are."""
+    if context.settings.report.draft:
+        yield "This is a draft. Its rules are guesses that nobody has reviewed. Don't rely on it."
     grave = [notice for notice in context.summary.notices if notice.is_grave]
     for code in dict.fromkeys(notice.code for notice in grave):
         first, *rest = (notice.sentence for notice in grave if notice.code == code)
@@ -131,10 +140,11 @@ def _groups_read(context: Context) -> str:
 def _caveats(context: Context) -> Iterator[str]:
     """The gravest come first."""
     summary = context.summary
+    yield from poor_accuracy(context)
     for number, conclusion in enumerate(main_conclusions(context), start=1):
         for gap in (gap for gap in conclusion.leading if isinstance(gap, Gap)):
             if found := words.joined(_undone(gap, context)):
-                yield f"In conclusion {number}, the gap in {gap.metric.words} {found}."
+                yield f"In conclusion {number}, the gap in the {gap.metric.words} {found}."
     for count, among, what in LEFT_OUT:
         if people := summary.count(count):
             yield f"{people:,} of the {summary.count(among):,} {AMONG[among]} {what}."
@@ -143,18 +153,19 @@ def _caveats(context: Context) -> Iterator[str]:
     if (worst := max(results, key=attrgetter("failed"), default=None)) and worst.failed:
         share = words.percent(worst.value.value)
         yield f"{share} of the plans {FAULTS[worst.check]}, so they may be unrealistic."
-    yield from overrides(context)
     yield from left_out(context)
     if any(split.is_estimated for split in summary.splits):
         yield "Some groups are estimated, so their gaps are only as good as that estimate."
 
 
 def _undone(gap: Gap, context: Context) -> Iterator[str]:
-    under = scenarios_by_verdict(gap, context.summary)
+    under = scenarios_by_verdict(gap, context)
     for verdict in (Verdict.reversed, Verdict.gone, Verdict.unclear):
         if verdict in under:
             yield f"{UNDER_SCENARIO[verdict]} under other rules ({under[verdict]})"
     adjusted = context.summary.gap(AdjustedGap, gap.group, gap.metric)
+    if gap.basis == Basis.regression:
+        return
     if adjusted is None and context.settings.groups.controls and not gap.group.levels[1:]:
         yield "can't be compared like for like, as nobody has a counterpart"
     elif adjusted and not adjusted.flagged:

@@ -8,6 +8,7 @@ from recourse_engine.analysis.groups import OVERALL, Group
 from recourse_engine.analysis.plans.checks import IMPLAUSIBLE, Check, CheckResult
 from recourse_engine.analysis.rows import Figure
 from recourse_engine.analysis.summary import Summary
+from recourse_engine.notices import Code, Notice
 from recourse_engine.report.context import Context
 
 FAULTS = {
@@ -28,6 +29,8 @@ def remedy(check: Check, subject: str, context: Context) -> str:
         return (
             f"narrow features.{subject}.range" if is_lever else f"bound {subject} in [constraints]"
         )
+    if any(x.feature == subject and x.direction != "any" for x in context.policy.rules):
+        return f"fix features.{subject}, or mend the model where it rewards such a move"
     window = context.judge.decision.window()
     if window.low > -float("inf") and window.high < float("inf"):
         return f"give features.{subject} a direction, if people can move it only one way"
@@ -48,26 +51,21 @@ def by_subject(summary: Summary, check: Check) -> dict[str, CheckResult]:
     return {x.subject: x for x in results if x.check == check and x.subject}
 
 
-def doubts(context: Context) -> Iterator[str]:
-    """Warnings that the rules allow what nobody could do."""
+def doubts(context: Context) -> Iterator[Notice]:
+    """That the rules allow what nobody could do."""
     for check in IMPLAUSIBLE:
         if (result := result_of(context.summary, check)) and result.failed:
             subject = next(iter(by_subject(context.summary, check)))
-            yield (
+            yield Notice(
+                Code.doubtful_plans,
                 f"{result.failed:,} of the {result.people:,} plans "
-                f"({words.percent(result.value.value)}) {FAULTS[check]}, most often {subject}. "
-                f"To stop that, {remedy(check, subject, context)}."
+                f"({words.percent(result.value.value)}) {FAULTS[check]}, most often {subject}.",
+                f"To stop that, {remedy(check, subject, context)}.",
             )
 
 
 def firmness(context: Context) -> Iterator[str]:
     summary = context.summary
-    if result := result_of(summary, Check.cap_alone):
-        yield (
-            f"Of the {result.people:,} with no recourse, {result.failed:,} would have a plan but "
-            f"for the cap of {words.counted(context.policy.max_changes or 0, 'change')}."
-            + _unknown(result)
-        )
     if result := result_of(summary, Check.fails_overshoot):
         yield (
             f"{words.percent(surviving(result).value)} of the plans still win if the person goes "
@@ -90,11 +88,14 @@ def _unknown(result: CheckResult) -> str:
 
 def reasons_sentence(summary: Summary, group: Group) -> str:
     sentences = (
-        (Check.reasons_fixed, "of the refused can change none of their reasons."),
-        (Check.plan_misses_reasons, "of the cheapest plans touch none."),
+        (Check.reasons_fixed, "of the refused can change none of the reasons for their refusal."),
+        (
+            Check.plan_misses_reasons,
+            "of the cheapest plans change none of the reasons for the refusal.",
+        ),
     )
     return " ".join(
         f"{words.percent(result.value.value)} {text}"
         for check, text in sentences
-        if (result := result_of(summary, check, None, group))
+        if (result := result_of(summary, check, None, group)) and result.failed
     )

@@ -5,7 +5,7 @@ from typing import Literal
 
 from recourse_engine import words
 from recourse_engine.analysis.gaps.gap import Gap, Verdict
-from recourse_engine.analysis.metrics import Unit
+from recourse_engine.analysis.metrics import MEAN_COST, MEDIAN_COST, ODDS, Unit
 from recourse_engine.disclosure.findings import RoughGap, ShownConclusion
 from recourse_engine.report.context import Context
 from recourse_engine.report.wording.findings import (
@@ -16,7 +16,6 @@ from recourse_engine.report.wording.findings import (
     formatter,
     gap_size,
 )
-from recourse_engine.report.wording.yardstick import as_much_as
 
 MOST_CONCLUSIONS = 5
 Direction = Literal["worse", "better", "mixed"]
@@ -25,6 +24,7 @@ VERBS: dict[Direction, str] = {
     "better": "fare better than {}",
     "mixed": "fare worse than {} in one way, and better in another",
 }
+SUBJECTS = {x: f"the {x.words} of their way back is" for x in (MEAN_COST, MEDIAN_COST)}
 
 
 def main_conclusions(context: Context) -> list[ShownConclusion]:
@@ -51,11 +51,14 @@ def conclusion_sentence(conclusion: ShownConclusion, context: Context) -> str:
 def _clause(gap: Gap, context: Context) -> str:
     metric, basis = gap.metric, basis_of(gap, context.summary)
     values, ratio = (gap.value, gap.reference_value), gap.ratio.value
+    if metric == ODDS:
+        size = gap_size(gap)[0] + " as high" * (0 < ratio < math.inf)
+        return f"among like cases, their odds of being declined are {size}"
     if metric.is_curve:
         size = f"{abs(100 * gap.difference.value):.1f} points {'more' if gap.is_above else 'fewer'}"
         return f"up to {size} of the refused can win approval within a given budget{basis}"
     if metric.is_rate and not all(0 <= x <= 1 for x in values):  # as calibrated ones can
-        return f"their {metric.words} differs by {gap_size(gap)[0]}{basis}"
+        return f"the {metric.words} differs by {gap_size(gap)[0]}{basis}"
     if metric.clause:
         is_lack = metric.judged_ratio == "complement_ratio"
         return (
@@ -63,10 +66,7 @@ def _clause(gap: Gap, context: Context) -> str:
         )
     if metric.unit == Unit.cost and 0 < ratio < math.inf:
         size = f"{abs(100 * (ratio - 1)):,.0f}% {'higher' if ratio > 1 else 'lower'}"
-        worth = as_much_as(abs(gap.difference.value), context)
-        return f"their {metric.words} is {size}{basis}" + f" (the difference is {worth})" * bool(
-            worth
-        )
+        return f"{SUBJECTS.get(metric, f'their {metric.words} is')} {size}{basis}"
     return f"the {metric.words} is {' against '.join(map(formatter(metric), values))}{basis}"
 
 

@@ -5,7 +5,7 @@ import math
 from recourse_engine import words
 from recourse_engine.analysis.gaps.gap import Basis, Gap, Verdict
 from recourse_engine.analysis.gaps.scenarios import ScenarioGap
-from recourse_engine.analysis.metrics import Metric
+from recourse_engine.analysis.metrics import ODDS, Metric
 from recourse_engine.analysis.outcomes import Count
 from recourse_engine.analysis.summary import Summary
 from recourse_engine.disclosure.findings import Finding, RoughGap
@@ -49,6 +49,8 @@ def gap_size(gap: Gap) -> tuple[str, str]:
         return f"{words.points(difference)} points", words.span(low, high, words.points)
     if not gap.ratio.exists:
         return words.ABSENT, ""
+    if gap.metric == ODDS and math.isinf(gap.difference.value):
+        return f"{'higher' if gap.is_above else 'lower'} beyond measure", ""
     if math.isinf(gap.difference.value):
         return f"beyond reach for {'this group' if gap.is_above else 'the other'}", ""
     return f"{words.number(gap.ratio.value)} times", words.span(*gap.ratio[1:], words.number)
@@ -65,7 +67,8 @@ def bounds_of(gap: Finding) -> str:
     if not isinstance(gap, Gap) or not gap.is_provisional or not (interval := gap_size(gap)[1]):
         return ""
     unit = "points" if gap.metric.is_rate else "times"
-    return f" The proofs alone leave the gap in {gap.metric.words} anywhere from {interval} {unit}."
+    subject = f"the gap in the {gap.metric.words}"
+    return f" The proofs alone leave {subject} anywhere from {interval} {unit}."
 
 
 def finding_sentence(gap: Finding | None, context: Context) -> str:
@@ -78,6 +81,10 @@ def finding_sentence(gap: Finding | None, context: Context) -> str:
     if isinstance(gap, RoughGap):
         return f"{claim}{_rough_size(gap)}."
     size, interval = gap_size(gap)
+    if gap.metric == ODDS:
+        interval = f" (95% interval {interval})" * bool(interval)
+        subject = f"the odds of being declined for {group}, against {reference},"
+        return f"Among like cases, {subject} are {size}{interval}."
     values = " against ".join(map(formatter(gap.metric), (gap.value, gap.reference_value)))
     sentence = f"{claim}: {'at its widest' if gap.metric.is_curve else values}"
     if gap.is_provisional:
@@ -98,10 +105,10 @@ def scenario_verdicts(gap: Finding, summary: Summary) -> dict[str, Verdict]:
     return {each.scenario: each.verdict for each in retested if each.metric == gap.metric}
 
 
-def scenarios_by_verdict(gap: Finding, summary: Summary) -> dict[Verdict, str]:
-    """Their names in words. A scenario that can't affect the gap is left out."""
+def scenarios_by_verdict(gap: Finding, context: Context) -> dict[Verdict, str]:
+    """Their names in words. It leaves out remedies, and those that can't affect the gap."""
     found: dict[Verdict, list[str]] = {}
-    for name, verdict in scenario_verdicts(gap, summary).items():
-        if verdict != Verdict.unaffected:
+    for name, verdict in scenario_verdicts(gap, context.summary).items():
+        if verdict != Verdict.unaffected and name not in context.manifest.terms:
             found.setdefault(verdict, []).append(f"“{name}”")
     return {verdict: words.joined(names) for verdict, names in found.items()}

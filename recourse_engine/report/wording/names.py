@@ -1,5 +1,6 @@
 """Features, groups and amounts in the audit file's own wording."""
 
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -43,7 +44,9 @@ class Names:
             for part in group.parts
             if part not in self.groups
         ]
-        return " ".join([" among ".join(named) or "people", joined(clauses)]).strip()
+        return " ".join(
+            [_both(*named) if named[1:] else "".join(named) or "people", joined(clauses)]
+        ).strip()
 
     def row(self, group: Group) -> str:
         """Shorter than `people`, for a table or a chart."""
@@ -63,6 +66,8 @@ class Names:
 
     def with_unit(self, feature: str, amount: str) -> str:
         unit = self.of(feature).unit or ""
+        if len(unit) == 1 and unicodedata.category(unit) == "Sc":  # a currency's sign
+            return f"−{unit}{amount[1:]}" if amount.startswith("−") else unit + amount
         return f"{amount}{unit}" if unit == "%" else f"{amount} {unit}".strip()
 
     def value(self, feature: str, value: float | str | None) -> str:
@@ -85,6 +90,17 @@ class Names:
         return self.with_unit(
             feature, exact(round(amount, 2) if abs(amount) >= 10 else float(f"{amount:.4g}"))
         )
+
+
+def _both(first: str, second: str) -> str:
+    """Such as "men under 30" or "married men"."""
+    for one, other in ((first, second), (second, first)):
+        if other.startswith("people "):
+            return one + other.removeprefix("people")
+    for one, other in ((first, second), (second, first)):
+        if other.endswith((" people", " applicants")):
+            return f"{other.rpartition(' ')[0]} {one}"
+    return f"{first} who are also {second}"
 
 
 def names_of(run: StoredRun) -> Names:

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 from recourse_engine import words
-from recourse_engine.policy.judge import Judge
+from recourse_engine.policy.judge import Judge, Terms
 from recourse_engine.policy.level_rule import LevelRule
+from recourse_engine.policy.links import Links
 from recourse_engine.policy.number_rule import NumberRule
 from recourse_engine.policy.policy import Policy, Rule
 from recourse_engine.report.wording.names import Names
@@ -29,7 +31,7 @@ UNTELLING = ("0", "1", "0.0", "1.0", "true", "false")
 
 def decision_sentence(judge: Judge, outcome: str | None) -> str:
     model, decision, links = judge.model, judge.decision, judge.links
-    also = f", and when {words.joined(links.require)}" if links.require else ""
+    also = f", and they meet {requirements(links)}" if links.require else ""
     if decision.target is not None:
         low, high = map(words.exact, decision.target)
         if decision.link == "points":
@@ -40,12 +42,38 @@ def decision_sentence(judge: Judge, outcome: str | None) -> str:
             return f"A person is approved when the scorecard gives {span} points{also}."
         return f"A person is approved when the model predicts from {low} to {high}{also}."
     label = (model.class_names or model.classes)[decision.favours_second_class]
-    threshold = f"“{links.threshold}”" if links.threshold else f"{100 * decision.threshold:g}%"
     outcome = outcome or ("the good outcome" if str(label).lower() in UNTELLING else f"“{label}”")
     return (
         f"A person is approved when the model puts their chance of {outcome} above "
-        f"{threshold}{also}."
+        f"{cutoff_of(judge)}{also}."
     )
+
+
+def requirements(links: Links) -> str:
+    each = (f"“{text}”" + f" ({name})" * (name != text) for name, text in links.knock_outs.items())
+    return f"the requirement{'s' * bool(links.require[1:])} {words.joined(each)}"
+
+
+def changed_terms(before: Judge, terms: Terms) -> Iterator[str]:
+    """What a scenario changes of the decision and the constraints."""
+    after = replace(before, **terms._asdict())
+    if (was := cutoff_of(before)) != (now := cutoff_of(after)):
+        yield f"The cut-off is {now} in place of {was}."
+    for kind, old, new in (
+        ("knock-out", before.links.knock_outs, terms.links.knock_outs),
+        ("constraint", before.links.constraints, terms.links.constraints),
+    ):
+        yield from (f"The {kind} “{name}” is dropped." for name in old if name not in new)
+        for name, text in ((name, text) for name, text in new.items() if old.get(name) != text):
+            yield f"The {kind} “{name}” {'is added' if name == text else f'is “{text}”'}."
+
+
+def cutoff_of(judge: Judge) -> str:
+    if judge.links.threshold:
+        return f"“{judge.links.threshold}”"
+    if judge.decision.target is None:
+        return f"{100 * judge.decision.threshold:g}%"
+    return " to ".join(words.exact(end) for end in judge.decision.target if math.isfinite(end))
 
 
 def limits_of(policy: Policy) -> str:
@@ -146,4 +174,8 @@ def price(rule: Rule, names: Names) -> str:
         )
     if rule.grid.log10:
         return f"{weight} for each {words.number(rule.scale)} in its base-10 logarithm"
-    return f"{weight} for each {names.with_unit(rule.feature, words.number(rule.scale))}"
+    return f"{weight} for a change of {names.with_unit(rule.feature, _plain(rule.scale))}"
+
+
+def _plain(scale: float) -> str:
+    return words.count(scale) if float(scale).is_integer() else words.number(scale)

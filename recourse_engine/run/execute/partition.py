@@ -9,7 +9,6 @@ from recourse_engine.errors import RunError
 from recourse_engine.model.model import Model
 from recourse_engine.population.attributes import AttributeSpec
 from recourse_engine.population.dataset import read_ids
-from recourse_engine.population.facts import facts_of
 from recourse_engine.population.files.sources import Source, batches, slices
 from recourse_engine.population.screening import Columns, Screen
 from recourse_engine.solve.solver import Solution
@@ -51,9 +50,7 @@ def _screen(run: StoredRun) -> Screen:
     manifest = run.manifest
     names = [name for name in run.columns if name not in manifest.links.computed]
     shares = {x.name: x.probabilities for x in manifest.attributes if x.probabilities}
-    return Screen(
-        run.judge, names, manifest.readable, facts_of(manifest.settings.population), shares
-    )
+    return Screen(run.judge, names, manifest.readable, manifest.facts, shares)
 
 
 def _labelled(run: StoredRun) -> list[AttributeSpec]:
@@ -75,7 +72,7 @@ def _schemas(run: StoredRun) -> tuple[pl.Schema, pl.Schema]:
     for spec in (*manifest.attributes, *manifest.controls):
         for column in spec.columns:
             about[names[column]] = pl.Float64() if spec.probabilities else pl.String()
-    about.update({fact.name: fact.kind for fact in facts_of(manifest.settings.population)})
+    about.update({fact.name: fact.kind for fact in manifest.facts})
     return people, about
 
 

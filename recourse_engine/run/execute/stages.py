@@ -3,7 +3,7 @@
 import json
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Annotated, Any, NamedTuple
@@ -18,20 +18,13 @@ from recourse_engine.places import as_path
 from recourse_engine.policy.policy import Policy
 from recourse_engine.run.execute import partition as layout
 from recourse_engine.run.execute.plan_checks import check_plans
-from recourse_engine.run.sampling import in_sample
+from recourse_engine.run.execute.questions import Sample, lift_barriers, what_if_questions
 from recourse_engine.solve.solver import Solution, Solver
 from recourse_engine.solve.status import Status
 from recourse_engine.store.folder import WORK, parquet_bytes, part_name, write_whole
 from recourse_engine.store.lock import holding
 from recourse_engine.store.row_tables import WHAT_IF
 from recourse_engine.store.stored_run import StoredRun, status_codes
-
-
-class Sample(NamedTuple):
-    """For the what-if solves."""
-
-    wanted: int
-    refused: int = 0
 
 
 class Task(NamedTuple):
@@ -41,7 +34,7 @@ class Task(NamedTuple):
     attempt: str  # names this attempt at the run, so that a long-lived worker never mixes two
     stage: str
     partition: int
-    sample: Sample = Sample(0)
+    sample: Sample = Sample(0, 0, 0)
     earlier: str = ""  # the folder of a run whose proven rows are taken over
     part: Any = None  # of the summary, in place of a partition
     lease: int = 0  # on the folder, if it is in a store
@@ -53,8 +46,9 @@ class Receipt(NamedTuple):
     files: Annotated[dict[str, str], Field(min_length=1)]
     cpu_seconds: float
     refused: int = 0
+    stuck: int = 0
     nodes: int = 0
-    """The work of the first try."""
+    """These two are of the first try."""
     open_rows: int = 0
     """Unproven, and still to be tried under the whole limit."""
 
@@ -80,11 +74,11 @@ class _Worker:
     solvers: dict[object, Solver] = field(default_factory=dict)
     cpu_seconds: float = 0.0
 
-    def solver(self, key: object, policy: Policy) -> Solver:
+    def solver(self, key: object, policy: Policy, scenario: str | None = None) -> Solver:
         if key not in self.solvers:
             _ = self.run.judge.formulas
             start = time.thread_time()
-            self.solvers[key] = self.run.quick_solver(policy)
+            self.solvers[key] = self.run.quick_solver(policy, self.run.judge_under(scenario))
             self.cpu_seconds += time.thread_time() - start
             self.solvers[key].compile()
         return self.solvers[key]
@@ -110,7 +104,8 @@ def run_task(task: Task) -> Any:
     try:
         worker = _worker(task.folder, task.attempt, threading.get_ident())
         if task.part is not None:
-            worker.run.manifest.what_if_sample = task.sample.wanted
+            manifest = worker.run.manifest  # which the worker read before these were known
+            manifest.what_if_sample, manifest.barrier_sample, _ = task.sample
             return task.part.of(worker.run)
         worker.cpu_seconds = 0.0
         tables, receipt = STAGES[task.stage](worker, task)
@@ -138,6 +133,7 @@ def _solve(worker: _Worker, task: Task) -> Done:
     tables |= {"outcomes": layout.outcomes_table(run, records, solution), "people": records.people}
     return tables, BLANK._replace(
         refused=int((solution.status != Status.approved).sum()),
+        stuck=int((solution.status == Status.infeasible).sum()),
         nodes=int(solution.work.sum()),
         open_rows=int((~solution.plans_proven).sum()) * (search.node_limit > search.quick_limit),
     )
@@ -174,47 +170,21 @@ def _what_if(worker: _Worker, task: Task) -> Done:
     run, frames, known = worker.run, [WHAT_IF.to_frame()], WHAT_IF.to_frame()
     if task.earlier:
         known = StoredRun.finished(task.earlier).part("what_if", task.partition)
-        known = known.filter(pl.col("status").is_in([Status.optimal.name, Status.infeasible.name]))
+        known = known.filter(~pl.col("status").is_in([Status.feasible.name, Status.undecided.name]))
     for fixed, scenario, policy, people in what_if_questions(run, task.partition, task.sample):
         names = {"fixed_feature": pl.lit(fixed, pl.String), "scenario": pl.lit(scenario, pl.String)}
         frames += [known.filter(pl.col(name).eq_missing(x) for name, x in names.items())]
         if len(asked := people.filter(~pl.col("row").is_in(frames[-1]["row"].implode()))):
-            solution = worker.solve(worker.solver((fixed, scenario), policy), asked)
+            solution = worker.solve(worker.solver((fixed, scenario), policy, scenario), asked)
             frame = pl.DataFrame({"row": asked["row"], **layout.result_columns(solution)})
             frames.append(frame.with_columns(**names).select(*WHAT_IF))
     worker.solver("main", run.manifest.policy)  # loads the kernels, which is not timed
     start = time.thread_time()
-    checks = check_plans(run, task.partition, worker.solvers)
+    tables = {"checks": check_plans(run, task.partition, worker.solvers)}
+    if run.has_table("freed"):
+        tables["freed"] = lift_barriers(run, task.partition, task.sample, worker.solvers)
     worker.cpu_seconds += time.thread_time() - start
-    lines = pl.concat(frames).sort("row", maintain_order=True)
-    return {"what_if": lines, "checks": checks}, BLANK
-
-
-class Question(NamedTuple):
-    """A fixed feature or a scenario, with its policy and the people to solve under it."""
-
-    fixed: str | None
-    scenario: str | None
-    policy: Policy
-    people: pl.DataFrame
-
-
-def what_if_questions(run: StoredRun, partition: int, sample: Sample) -> Iterator[Question]:
-    settings, policy = run.manifest.settings, run.manifest.policy
-    outcomes = run.part("outcomes", partition, ["row", "status"])
-    status = status_codes(outcomes)
-    chosen = in_sample(outcomes["row"].to_numpy(), sample.refused, sample.wanted, settings.seed)
-    chosen &= counted_as(Count.refused, status)
-    people = run.part("people", partition).filter(chosen)
-    if settings.what_if.dependence:
-        plans = run.part("changes", partition, ["row", "plan", "feature"]).filter(plan=0)
-        solved = people.filter(status[chosen] == Status.optimal)
-        for feature in policy.features:
-            # A cheapest plan that doesn't use the feature is still the cheapest without it.
-            users = solved["row"].is_in(plans.filter(feature=feature)["row"].implode())
-            yield Question(feature, None, policy.with_fixed(feature), solved.filter(users))
-    for name, scenario in run.manifest.scenarios.items():
-        yield Question(None, name, scenario, people)
+    return tables | {"what_if": pl.concat(frames).sort("row", maintain_order=True)}, BLANK
 
 
 STAGES: dict[str, Callable[[_Worker, Task], Done]] = {

@@ -54,6 +54,7 @@ class Checked:
     reference: list[Source] = field(default_factory=list)
     links: Links = field(default_factory=Links)
     layout: columns.Layout = field(default_factory=dict)
+    factors: list[facts.Factor] = field(default_factory=list)
     each: Each = map
     """Does the reading, in worker processes if there is much."""
 
@@ -75,6 +76,10 @@ class Checked:
         for path in (path for path in audit.offset_also_in if path not in others):
             problems.append(f"offset_also_in names {path!r}, which is not in other_models.")
         return cls(request, audit, faulty, problems)
+
+    @property
+    def noted(self) -> list[facts.Fact]:
+        return facts.facts_of(self.audit.population, self.factors)
 
     def _place(self, path: str) -> Path:
         return locate(self.request.folder, path, self.request.day)
@@ -193,6 +198,7 @@ class Checked:
             amounts = list(filter(None, [audit.scores, audit.population.weight]))
             numeric = [*shares, *numeric, *amounts]
             noted = [fact.column for fact in facts.facts_of(audit.population)]
+            noted += audit.groups.factors
             wanted = [*groups, *wanted, *amounts, *noted, *filter(None, [audit.id])]
             wanted += [name for _, fitted in self.fitted for name in fitted.reaching]
         return self._open(what, wanted, numeric, scratch, self.notices)

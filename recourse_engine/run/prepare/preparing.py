@@ -20,7 +20,7 @@ from recourse_engine.notices import Agreement, Notice, require_accepted
 from recourse_engine.policy.judge import Judge
 from recourse_engine.policy.level_rule import order_notices
 from recourse_engine.population import attributes, dataset
-from recourse_engine.population.facts import facts_of
+from recourse_engine.population.facts import find_factors
 from recourse_engine.population.files.finding import DATE
 from recourse_engine.population.files.sources import Each, Source
 from recourse_engine.population.survey import Survey
@@ -29,7 +29,7 @@ from recourse_engine.run.prepare import doubts, profiling, surveying
 from recourse_engine.run.prepare.agreement import against_lenders_scores
 from recourse_engine.run.prepare.inputs import Checked
 from recourse_engine.run.prepare.library_check import Library
-from recourse_engine.run.prepare.resolving import resolve_policies
+from recourse_engine.run.prepare.resolving import resolve_rules
 from recourse_engine.run.request import Request
 from recourse_engine.solve.route import route_of
 from recourse_engine.solve.variables import Variables
@@ -88,6 +88,7 @@ def _prepare(request: Request, scratch: Path, each: Each) -> Prepared:
     problems.raise_any()
     assert model and checked.decision  # or a problem would have been raised
     judge = checked.judge(model, checked.decision)
+    checked.factors = find_factors(checked.data, checked.audit, model, problems)
     surveys = surveying.survey(checked, judge)
     problems.raise_any()
     libraries = [
@@ -128,7 +129,8 @@ def _manifest(
     specs: list[attributes.AttributeSpec],
     controls: list[attributes.AttributeSpec],
 ) -> Manifest:
-    audit, (policy, scenarios) = checked.audit, resolve_policies(checked, judge, surveys.reference)
+    audit, facts = checked.audit, checked.noted
+    policy, scenarios, terms, barriers = resolve_rules(checked, judge, surveys.reference, people)
     checked.notices += _doubts(checked, judge, people, surveys.data)
     rows, readable = sum(source.rows for source in checked.data), checked.readable(judge.model)
     columns = [*judge.model.stored(checked.layout), *filter(None, [audit.id])]
@@ -146,13 +148,16 @@ def _manifest(
         decision=judge.decision,
         policy=policy,
         scenarios=scenarios,
+        terms=terms,
+        barriers=barriers,
+        factors=checked.factors,
         links=checked.links,
         layout=checked.layout,
         profile=profile,
         scales={rule.feature: rule.scale for rule in policy.rules if rule.kind == "number"},
         attributes=specs,
         controls=controls,
-        columns=stored_names(columns, [fact.name for fact in facts_of(audit.population)]),
+        columns=stored_names(columns, [fact.name for fact in facts]),
         id_type=None if audit.id is None else _id_type(checked.data, audit.id),
         rows=rows,
         partition_rows=audit.search.partition_rows or partition_rows(rows),
@@ -171,7 +176,7 @@ def _doubts(checked: Checked, judge: Judge, people: np.ndarray, survey: Survey) 
     yield from doubts.unreachable_cutoff(judge, len(people))
     if checked.unsaid[0].may_be_sparse:
         yield from doubts.sparse_fitting(judge.model, people)
-    for fact in (fact for fact in facts_of(checked.audit.population) if fact.true_for):
+    for fact in (fact for fact in checked.noted if fact.true_for):
         yield from doubts.reversed_side(judge, people, fact, survey)
     for name, settings in policies.levers(checked.audit):
         if (feature := checked.models[0].inputs.get(name)) and feature.ordered:

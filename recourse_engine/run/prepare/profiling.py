@@ -77,9 +77,12 @@ def make_profile(
         groups,
         tuple(group for group in groups if patterns.is_exhaustive(columns, group)),
         {
-            name: patterns.trend(model, people, name, numeric[name])
+            name: patterns.trend(model, people, name, numeric[name], judge)
             for name in policy.features
-            if name in numeric and name in model.inputs
+            if name in numeric
+            and name in model.inputs
+            # A move that lowers the score can still win, by passing a knock-out.
+            and judge.movable([name]).isdisjoint(judge.decision_columns)
         },
         model.baseline(people),
         just_approved(judge, people),

@@ -1,25 +1,28 @@
-"""Resolves the rules of the audit and of its scenarios against the reference data."""
+"""Resolves the rules of the audit, its scenarios and its barriers against the reference data."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import replace
-from functools import cache, partial
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from recourse_engine import limits
-from recourse_engine.audit_file import policies
+from recourse_engine.audit_file import columns, policies
 from recourse_engine.errors import InputError, Problems
 from recourse_engine.model.column import ColumnType
 from recourse_engine.model.feature import Feature
 from recourse_engine.notices import Code, Notice
-from recourse_engine.policy.judge import Judge
+from recourse_engine.policy.barriers import Barrier, Kind
+from recourse_engine.policy.judge import Judge, Terms
+from recourse_engine.policy.links import Formulas
 from recourse_engine.policy.number_rule import NumberRule, linked_step_problems
 from recourse_engine.policy.policy import Policy, Rule
 from recourse_engine.policy.reference import Counted, Reference
 from recourse_engine.policy.resolve import resolve_rule
+from recourse_engine.policy.settings import FeatureSettings, rule_problems
 from recourse_engine.population.screening import Screened
 from recourse_engine.population.survey import Survey
 from recourse_engine.run.prepare.doubts import idle_rules
@@ -29,27 +32,88 @@ DIGITS, DIGITS_OF_A_HEAD = 6, 4
 """Of a lever that needs a step, where neither its keys nor its data give one."""
 
 
-def resolve_policies(
-    checked: Checked, judge: Judge, survey: Survey
-) -> tuple[Policy, dict[str, Policy]]:
-    """`survey` is that of the reference data."""
-    audit, reference, problems = checked.audit, _reference(checked, judge, survey.data), Problems()
-    levers = {
-        n: f for n, f in checked.as_known(judge.model).items() if n in judge.inputs | judge.linked
-    }
+MOST_FIXED_BARRIERS = 30
+LIMITING_KEYS = {"range", "max_increase", "max_decrease", "levels", "moves"}
 
-    def resolved(rules: policies.RuleSet) -> Policy:
-        policy = rules.resolve(levers, reference)
-        stepped = [rule for rule in policy.rules if rule.feature in judge.linked | judge.sloped]
+
+class Resolved(NamedTuple):
+    policy: Policy
+    scenarios: dict[str, Policy]
+    terms: dict[str, Terms]
+    barriers: list[Barrier]
+
+
+def resolve_rules(checked: Checked, judge: Judge, survey: Survey, people: np.ndarray) -> Resolved:
+    """`survey` is that of the reference data."""
+    audit = checked.audit
+    own = _Resolver(checked, judge, survey, _reference(checked, judge, survey.data))
+    asked, main = audit.scenarios if audit.what_if.scenarios else {}, policies.main_rules(audit)
+    others = {name: policies.scenario_rules(audit, each) for name, each in asked.items()}
+    freed = dict(own.freed_keys(main, people)) if audit.what_if.barriers else {}
+    rule_sets = [main, *others.values(), main._replace(features=freed)]
+    own.reference.resolved.update(_read_ahead(checked, survey.data, own.levers, rule_sets))
+    terms = {name: _terms(checked, name) for name, each in asked.items() if each.changes_terms}
+    policy, scenarios = own.policy(main), {}
+    for name, rules in others.items():
+        under = replace(judge, **terms[name]._asdict()) if name in terms else judge
+        scenarios[name] = replace(own, judge=under).policy(rules)
+    own.problems.raise_any()
+    used = {name for each in (policy, *scenarios.values()) for name in each.features}
+    checked.notices += _notices(checked, policy, survey, used)
+    barriers = own.barriers(policy, main._replace(features=freed)) if audit.what_if.barriers else ()
+    return Resolved(policy, scenarios, terms, list(barriers))
+
+
+def _terms(checked: Checked, scenario: str) -> Terms:
+    audit = checked.audit.under(checked.audit.scenarios[scenario])
+    try:
+        links = columns.links_under(checked.links, audit)
+        Formulas(links, checked.models[0].with_columns(checked.layout).features)
+        return Terms(policies.make_decision(checked.models[0], audit.decision), links)
+    except InputError as error:
+        raise InputError(*(f"scenarios.{scenario}: {x}" for x in error.problems)) from None
+
+
+def _notices(checked: Checked, policy: Policy, survey: Survey, used: set[str]) -> Iterator[Notice]:
+    starts = {name: (x, x) for name, x in checked.links.starts.items() if isinstance(x, float)}
+    yield from idle_rules(policy, starts | survey.ranges, len(survey.rows))
+    audit = checked.audit
+    audit = audit if audit.what_if.scenarios else audit.model_copy(update={"scenarios": {}})
+    for name in dict.fromkeys(name for name, _ in policies.levers(audit) if name not in used):
+        sentence = f"No term of the model and no formula uses {name!r}, so no plan changes it."
+        yield Notice(Code.idle_lever, sentence)
+    if not policy.rules:
+        sentence = "No feature may change, so no refused person has recourse."
+        yield Notice(Code.no_lever, sentence, "List the levers under features.")
+
+
+@dataclass
+class _Resolver:
+    checked: Checked
+    judge: Judge
+    survey: Survey
+    reference: Reference
+    problems: Problems = field(default_factory=Problems)
+
+    @cached_property
+    def levers(self) -> dict[str, Feature]:
+        """The columns on which a decision can depend."""
+        known, read = self.checked.as_known(self.judge.model), self.judge.inputs | self.judge.linked
+        return {name: feature for name, feature in known.items() if name in read}
+
+    def policy(self, rules: policies.RuleSet) -> Policy:
+        policy = rules.resolve(self.levers, self.reference)
+        stepped = (self.judge.linked | self.judge.sloped).intersection(policy.features)
         limits.require_at_most(
             len(stepped), limits.LINKED_LEVERS, "levers that formulas or slopes read"
         )
-        return replace(policy, rules=tuple(checked_rule(rule, rules) for rule in policy.rules))
+        checked = (self._checked(x, rules.features[x.feature], self.problems) for x in policy.rules)
+        return replace(policy, rules=tuple(checked))
 
-    def checked_rule(rule: Rule, rules: policies.RuleSet) -> Rule:
+    def _checked(self, rule: Rule, keys: FeatureSettings, problems: Problems) -> Rule:
         if rule.kind == "level":
             return rule
-        keys, ends = rules.features[rule.feature], survey.ranges.get(rule.feature, (0, 1))
+        judge, ends = self.judge, self.survey.ranges.get(rule.feature, (0, 1))
         is_by_model = judge.has_head or judge.links.of_models
         if is_by_model and rule.feature in judge.linked | judge.sloped and keys.step is None:
             rule = _with_a_step(rule, ends, DIGITS_OF_A_HEAD if judge.has_head else DIGITS)
@@ -60,21 +124,41 @@ def resolve_policies(
                 return _on_narrow_slope(rule, keys.step, ends)
         return rule
 
-    asked = audit.scenarios if audit.what_if.scenarios else {}
-    main = policies.main_rules(audit)
-    others = {name: policies.scenario_rules(audit, each) for name, each in asked.items()}
-    reference.resolved.update(_read_ahead(checked, survey.data, levers, [main, *others.values()]))
-    policy, scenarios = resolved(main), {name: resolved(rules) for name, rules in others.items()}
-    problems.raise_any()
-    starts = {name: (x, x) for name, x in judge.links.starts.items() if isinstance(x, float)}
-    checked.notices += idle_rules(policy, starts | survey.ranges, len(survey.rows))
-    for name in (name for name, _ in policies.levers(audit) if name not in levers):
-        sentence = f"No term of the model and no formula uses {name!r}, so no plan changes it."
-        checked.notices.append(Notice(Code.idle_lever, sentence))
-    if not policy.rules:
-        sentence = "No feature may change, so no refused person has recourse."
-        checked.notices.append(Notice(Code.no_lever, sentence, "List the levers under features."))
-    return policy, scenarios
+    def freed_keys(
+        self, main: policies.RuleSet, people: np.ndarray
+    ) -> Iterator[tuple[str, FeatureSettings]]:
+        """Each lever's keys without its limits, and those of the weightiest fixed features."""
+        judge, fixed = self.judge, []
+        apart = {*judge.links.followers, *judge.links.starts, self.checked.audit.offset}
+        for name in self.levers:
+            keys = main.features.get(name, FeatureSettings(change="none"))
+            if not keys.is_fixed and keys.given.keys() & LIMITING_KEYS:
+                yield name, keys.without(LIMITING_KEYS)
+            elif keys.is_fixed and name not in apart:
+                fixed.append((name, keys.descriptive()))
+        if fixed[MOST_FIXED_BARRIERS:]:
+            sway = judge.model.attribution(people[:200]).std(axis=0)
+            fixed.sort(key=lambda x: (x[0] not in judge.linked, -sway[judge.model.index[x[0]]]))
+        yield from fixed[:MOST_FIXED_BARRIERS]
+
+    def barriers(self, policy: Policy, freed: policies.RuleSet) -> Iterator[Barrier]:
+        yield from (Barrier(Kind.knock_out, name) for name in self.judge.links.knock_outs)
+        yield from (Barrier(Kind.constraint, name) for name in self.judge.links.constraints)
+        yield from [Barrier(Kind.cap, "max_changes")] * policy.is_capped
+        for name, keys in freed.features.items():
+            if (rule := self._freed(name, keys, freed)) and rule not in policy.rules:
+                yield Barrier(Kind.range if name in policy.features else Kind.fixed, name, rule)
+
+    def _freed(self, name: str, keys: FeatureSettings, rules: policies.RuleSet) -> Rule | None:
+        """None for a feature that could be no lever, such as one with thousands of levels."""
+        feature, problems = self.levers[name], Problems()
+        with problems.collect():
+            Problems(rule_problems({name: feature}, {name: keys}, rules.cost)).raise_any()
+            rule = resolve_rule(feature, keys, rules.cost.measure, self.reference)
+            if rule.kind == "number" and name in self.judge.linked:
+                rule = _with_a_step(rule, self.survey.ranges.get(name, (0, 1)), DIGITS)
+            rule = self._checked(rule, keys, problems)
+        return None if problems else rule
 
 
 def _on_narrow_slope(rule: NumberRule, step: float | None, ends: tuple[float, float]) -> NumberRule:

@@ -32,6 +32,7 @@ def check_columns(checked: Checked, model: Model) -> None:
         features = list(map(model.feature, _read_columns(checked, model)))
         dataset.check_features(checked.data, features, inputs, problems)
         roles = {fact.column: dataset.RULE_INPUT for fact in facts_of(audit.population)}
+        roles |= dict.fromkeys(audit.groups.factors, "named in groups.factors")
         roles |= {audit.scores: "named by scores"} if audit.scores else {}
         for name, role in roles.items():
             dataset.has_column(checked.data, name, role, problems)

@@ -10,7 +10,7 @@ from recourse_engine.analysis.gaps.gap import Gap, corrected
 from recourse_engine.analysis.gaps.scenarios import WhatIf
 from recourse_engine.analysis.groups import OVERALL, Split
 from recourse_engine.analysis.metrics import APPROVAL
-from recourse_engine.analysis.outcomes import Count
+from recourse_engine.analysis.outcomes import Count, counted_as
 from recourse_engine.analysis.plans.checks import IMPLAUSIBLE, Check, Checked, Question
 from recourse_engine.analysis.summary import Summary
 from recourse_engine.analysis.tables import Tables, tables_from
@@ -70,11 +70,12 @@ def _merged(
     for source in (
         replace(parts.breakdown(), sums=sums.breakdown, references=references),
         Checked(sums.checks, list(_checks_made(parts.run, sums)), singles),
-        what_if._replace(findings=[gap for gap in tables[Gap] if gap.flagged]),
+        what_if._replace(findings=[x for x in tables[Gap] if x.flagged], references=references),
     ):
         tables |= tables_from(source)
     metrics = metrics_in(manifest, any(level.metric == APPROVAL for level in tables[Level]))
-    summary = Summary(tables.__getitem__, splits, metrics, len(what_if.base.status))
+    solved_again = int(counted_as(Count.refused, what_if.base.status).sum())
+    summary = Summary(tables.__getitem__, splits, metrics, solved_again)
     return replace(summary, notices=[*manifest.notices, *_notices(summary, sums, manifest.route)])
 
 

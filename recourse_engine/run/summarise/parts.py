@@ -13,9 +13,10 @@ from recourse_engine.analysis.groups import Attribute, Grouping, Split, grouping
 from recourse_engine.analysis.outcomes import Count, Outcomes, counted_as
 from recourse_engine.analysis.plans.breakdown import Breakdown, BreakdownSums
 from recourse_engine.analysis.plans.checks import Check, CheckSums, Failures, Question
-from recourse_engine.analysis.refused import SampledRefused
+from recourse_engine.analysis.refused import SAMPLED_REFUSED, SampledRefused
 from recourse_engine.analysis.tables import Tables, tables_from
 from recourse_engine.disclosure.pooling import Hosts, host_of, pooled
+from recourse_engine.policy.barriers import Barrier
 from recourse_engine.population.values import TOO_LARGE
 from recourse_engine.run.sampling import in_sample, lottery, sampled_rows
 from recourse_engine.store import analysed_rows
@@ -25,7 +26,7 @@ from recourse_engine.store.summary_files import metrics_in
 BLOCK_ROWS = 100_000
 """Sums are added in these blocks, not by partition, so that their rounding is always the same."""
 BLOCK_CELLS = 500_000
-SAMPLED_REFUSED, SAMPLED_STANDINGS = 40_000, 100_000
+SAMPLED_STANDINGS = 100_000
 
 
 @dataclass
@@ -67,6 +68,9 @@ class Parts:
             outcomes := analysed_rows.read_outcomes(run),
             [pooled(analysed_rows.read_attribute(run, spec), self.hosts) for spec in specs],
             [analysed_rows.read_attribute(run, spec) for spec in manifest.controls],
+            list(run.judge.links.knock_outs),
+            analysed_rows.read_scores(run) if len(specs) < 2 else None,
+            analysed_rows.read_factors(run) if len(specs) == 1 else (),
         )
         metrics = metrics_in(manifest, bool(counted_as(Count.approved, outcomes.status).any()))
         compared = Compared(population, metrics, manifest.settings.statistics, chosen)
@@ -99,8 +103,11 @@ class Parts:
 
     def what_if(self, _: int) -> WhatIf:
         manifest, settings = self.run.manifest, self.run.manifest.settings
-        is_asked = settings.what_if.dependence or manifest.scenarios
-        rows = sampled_rows(self.run, Count.refused, manifest.what_if_sample if is_asked else 0)
+        is_asked = settings.what_if.dependence or manifest.scenarios or manifest.barriers
+        drawn = Count.audited if manifest.scenarios else Count.refused
+        rows = sampled_rows(
+            self.run, Count.refused, manifest.what_if_sample * bool(is_asked), drawn
+        )
         base, attributes = self._of(self.run.lines("outcomes", rows))
         table = pl.concat(self.run.parts("what_if"))
 
@@ -115,12 +122,26 @@ class Parts:
         features = manifest.policy.features if settings.what_if.dependence else []
         scenarios = {
             name: Scenario(
-                answers(table.filter(scenario=name)), p.measure == manifest.policy.measure
+                answers(table.filter(scenario=name)),
+                p.measure == manifest.policy.measure,
+                settings.scenarios[name].decision is not None,
             )
             for name, p in manifest.scenarios.items()
         }
         with_fixed = {name: answers(table.filter(fixed_feature=name)) for name in features}
-        return WhatIf(base, attributes, self.splits, with_fixed, scenarios, settings.statistics)
+        good = analysed_rows.read_good(self.run) if scenarios else None
+        is_lifted = np.isin(rows, sampled_rows(self.run, Count.refused, manifest.barrier_sample))
+        more = list(self._freed(rows)), is_lifted, None if good is None else good[rows]
+        return WhatIf(
+            base, attributes, self.splits, with_fixed, scenarios, settings.statistics, *more
+        )
+
+    def _freed(self, rows: np.ndarray) -> Iterator[tuple[Barrier, Failures]]:
+        table = pl.concat(self.run.parts("freed"))
+        for barrier in self.run.manifest.barriers:
+            lines = table.filter(kind=barrier.kind.value, rule=barrier.rule)
+            found = (np.searchsorted(rows, lines.filter(proven=x)["row"]) for x in (True, False))
+            yield barrier, Failures(*found)
 
     def searched(self, _: int) -> Tables:
         """What is looked for in a sample of the refused."""

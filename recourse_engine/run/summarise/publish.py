@@ -10,14 +10,17 @@ from recourse_engine.errors import InputError, listed
 from recourse_engine.notices import Code, Notice
 from recourse_engine.places import kind_of
 from recourse_engine.report.context import context_of
+from recourse_engine.run.summarise.file_review import pairs_table
 from recourse_engine.run.summarise.merging import WorkOut, compute_summary
 from recourse_engine.store.folder import (
     MANIFEST,
     MODEL_COPY,
     OTHER_MODELS,
+    PAIRS_FILE,
     clear_work,
     digest_of,
     make_room,
+    parquet_bytes,
     set_aside,
     write_whole,
 )
@@ -45,6 +48,8 @@ def publish(
     summary = _with_font_notices(run, compute_summary(run, work_out))
     run = replace(run, manifest=run.manifest.model_copy(update={"is_summary_current": True}))
     files = summary_files(summary) | report_files(context_of(run, summary))
+    if run.manifest.factors:
+        files[PAIRS_FILE] = parquet_bytes(pairs_table(run, summary))
     outputs = dict(run.manifest.outputs)
     for name in [name for name in outputs if name.startswith(WHOLE) and name not in files]:
         if digest_of(run.folder / name) == outputs.pop(name):  # of groups no longer pooled

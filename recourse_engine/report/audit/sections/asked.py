@@ -21,7 +21,7 @@ def _asked(context: Context) -> Iterator[Block]:
     summary, names = context.summary, context.names
     if not summary.count(Count.refused):
         return
-    yield Heading("What people are asked to do", starts_page=True, short="Plans")
+    yield Heading("What people are asked to do", short="Plans")
     if kinds := summary.rows(PlanKind)[:MOST_KINDS]:
         rows = [[changes_in_words(x.changes, names), words.percent(x.value)] for x in kinds]
         caption = "The commonest kinds of cheapest plan, at their mean size"
@@ -70,4 +70,4 @@ def _shapes(context: Context) -> Iterator[charts.Shape]:
         )
 
 
-ASKED = Section(10, _asked)
+ASKED = Section(70, _asked)

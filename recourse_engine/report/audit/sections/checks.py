@@ -13,7 +13,6 @@ from recourse_engine.report.wording.checks import (
     FAULTS,
     by_subject,
     firmness,
-    remedy,
     result_of,
     surviving,
 )
@@ -27,13 +26,13 @@ def _checks(context: Context) -> Iterator[Block]:
         return
     yield Heading("Checks of the plans", 3)
     rows = [
-        [words.capital(FAULTS[check]), subject, remedy(check, subject, context), f"{x.failed:,}"]
+        [words.capital(FAULTS[check]), subject, f"{x.failed:,}"]
         for check in IMPLAUSIBLE
         for subject, x in list(by_subject(context.summary, check).items())[:MOST_SUBJECTS]
     ]
     if rows:
-        header = ["The plans", "Where", "What would stop it", "Plans"]
-        yield Table("Plans that a person may be unable to follow", header, rows, 3)
+        header = ["The plans", "Where", "Plans"]
+        yield Table("Plans that a person may be unable to follow", header, rows, 2)
     elif result_of(context.summary, Check.out_of_range):
         yield Paragraph(" ".join(f"No plans {fault}." for fault in FAULTS.values()))
     if sentences := list(firmness(context)):

@@ -10,7 +10,7 @@ from recourse_engine.analysis.gaps.gap import Basis, Gap
 from recourse_engine.analysis.gaps.like_for_like import AdjustedGap, SegmentGap
 from recourse_engine.analysis.gaps.scenarios import ScenarioGap
 from recourse_engine.analysis.groups import Group
-from recourse_engine.analysis.metrics import MEAN_COST, Question
+from recourse_engine.analysis.metrics import APPROVAL, MEAN_COST
 from recourse_engine.analysis.outcomes import Count
 from recourse_engine.analysis.plans.common_plans import CommonPlan
 from recourse_engine.analysis.plans.features import GapPart, Whole
@@ -21,18 +21,18 @@ from recourse_engine.documents.blocks import (
     Block,
     Chart,
     Heading,
-    Paragraph,
 )
 from recourse_engine.report.audit.section import Section
 from recourse_engine.report.context import Context
 from recourse_engine.report.wording.checks import reasons_sentence
-from recourse_engine.report.wording.conclusions import conclusion_sentence, main_conclusions
+from recourse_engine.report.wording.conclusions import main_conclusions
 from recourse_engine.report.wording.figure_charts import Bars, bar_chart, gap_chart
 from recourse_engine.report.wording.findings import (
     AMONG,
     UNDER_SCENARIO,
     VERDICTS,
     basis_of,
+    formatter,
     gap_size,
     scenarios_by_verdict,
 )
@@ -40,7 +40,7 @@ from recourse_engine.report.wording.findings import (
 MOST_SCENARIOS, MOST_SEGMENTS = 3, 3
 PARTS_SHOWN, NEGLIGIBLE = 4, 0.03
 WHOLES = {
-    Whole.standing: ("Why fewer or more are approved", "the mean score of all who applied"),
+    Whole.standing: ("Why the model approves fewer or more", "the mean score of all who applied"),
     Whole.distance: (
         "Why fewer or more have a way back",
         "the distance of the refused from approval",
@@ -65,19 +65,21 @@ def _section(number: int, conclusion: ShownConclusion, context: Context) -> Iter
     group, reference = leading[0].group, leading[0].reference
     yield Heading(
         f"{number}. {words.capital(names.people(group))}, against {names.people(reference)}",
-        short=f"{number}. {words.short(names.row(group), 26)}",
+        short=f"{number}. {label}"
+        if len(label := names.row(group)) < 30
+        else f"Conclusion {number}",
+        anchor=f"conclusion-{number}",
     )
-    yield Paragraph(conclusion_sentence(conclusion, context))
     lines = [text for gap in leading for text in _evidence(gap, context)]
     if others := len(set(metrics)) - len(leading):
         lines.append(f"The appendix has {words.counted(others, 'more finding')} about this group.")
     lines += _advice(context.summary, group, reference)
-    rows = [row for gap in leading for row in _rows(context.summary, gap, gap is leading[0])]
-    yield Beside(lines, gap_chart("The gap, tested in several ways", rows, context), False)
-    questions = (Question.approval, Question.recourse, Question.cost)
-    explained = (gap.metric for gap in leading if gap.metric.question in questions)
-    for whole in dict.fromkeys(WHOLE_OF.get(metric.among) for metric in explained):
-        yield from _why(group, whole, context) if whole else ()
+    rows = [row for gap in leading for row in _rows(context, gap, gap is leading[0])]
+    is_several = len(rows) > len({gap.metric for _, gap in rows})  # or page one has drawn it
+    tested = gap_chart("The gap, tested in several ways", rows, context) if is_several else None
+    explained = [x for x in leading if x.metric == APPROVAL or x.metric.rests_on_plans][:1]
+    why = [chart for gap in explained for chart in _why(gap, WHOLE_OF[gap.metric.among], context)]
+    yield Beside(lines, tuple(filter(None, [tested, *why])))
 
 
 def _evidence(gap: Finding, context: Context) -> Iterator[str]:
@@ -87,6 +89,8 @@ def _evidence(gap: Finding, context: Context) -> Iterator[str]:
         yield f"{text}the exact figures are hidden, because a small count would follow from them."
         return
     size, interval = gap_size(gap)
+    if not math.isnan(gap.value):
+        text += f"{' against '.join(map(formatter(metric), (gap.value, gap.reference_value)))}, or "
     text += size + f" (95% interval {interval})" * bool(interval)
     if gap.people is not None:
         text += f", among {gap.people:,} and {gap.reference_people:,} {AMONG[metric.among]}"
@@ -94,7 +98,7 @@ def _evidence(gap: Finding, context: Context) -> Iterator[str]:
     if metric.ratio_words and gap.judged_ratio.exists:
         span = words.span(low, high, words.number)
         sentences.append(metric.ratio_words.format(f"{words.number(ratio)} ({span})"))
-    under = scenarios_by_verdict(gap, summary).items()
+    under = scenarios_by_verdict(gap, context).items()
     yield " ".join([*sentences, *(f"It {UNDER_SCENARIO[x]} under {names}." for x, names in under)])
     if adjusted := summary.gap(AdjustedGap, gap.group, metric):
         yield " ".join(_like_for_like(adjusted, context))
@@ -133,7 +137,9 @@ def _advice(summary: Summary, group: Group, reference: Group) -> Iterator[str]:
         yield f"The common plans would serve {shares} of the refused."
 
 
-def _rows(summary: Summary, gap: Finding, is_first: bool) -> Iterator[tuple[str, Finding]]:
+def _rows(context: Context, gap: Finding, is_first: bool) -> Iterator[tuple[str, Finding]]:
+    summary, remedies = context.summary, context.manifest.terms
+
     def like_it(kind: type[AnyGap]) -> list[AnyGap]:
         rows = summary.rows(kind, gap.group)
         return [x for x in rows if x.metric == gap.metric and x.difference.exists]
@@ -148,11 +154,13 @@ def _rows(summary: Summary, gap: Finding, is_first: bool) -> Iterator[tuple[str,
     yield from ((labels[x.basis], x) for x in [*[gap] * isinstance(gap, RoughGap), *tested])
     narrowest = sorted(like_it(SegmentGap), key=lambda x: x.difference.high - x.difference.low)
     yield from ((f"Within {x.segment}", x) for x in narrowest[: MOST_SEGMENTS * is_first])
-    yield from ((f"Under “{x.scenario}”", x) for x in like_it(ScenarioGap)[:MOST_SCENARIOS])
+    retested = [x for x in like_it(ScenarioGap) if x.scenario not in remedies]
+    yield from ((f"Under “{x.scenario}”", x) for x in retested[:MOST_SCENARIOS])
 
 
-def _why(group: Group, whole: Whole, context: Context) -> Iterator[Chart]:
+def _why(finding: Finding, whole: Whole, context: Context) -> Iterator[Chart]:
     """Takes a gap apart, by the model's own arithmetic."""
+    group = finding.group
     parts = [part for part in context.summary.rows(GapPart, group) if part.split == whole]
     sizes = {part: abs(part.difference.value) for part in parts}
     largest = sorted(parts, key=lambda part: -sizes[part])[:PARTS_SHOWN]
@@ -161,6 +169,8 @@ def _why(group: Group, whole: Whole, context: Context) -> Iterator[Chart]:
     (title, subject), total = WHOLES[whole], sum(part.difference.value for part in parts)
     if whole == Whole.cost and (gap := context.summary.gap(Gap, group, MEAN_COST)):
         total = gap.difference.value  # the parts of features that few people move are hidden
+    if (total > 0) != finding.is_worse:  # this mean goes the other way, so it explains nothing
+        return
     yield bar_chart(
         title,
         f"The gap in {subject} is {words.number(abs(total))} "

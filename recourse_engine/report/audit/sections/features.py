@@ -1,14 +1,13 @@
-"""The appendix on features: what plans change, what recourse depends on, and what holds it back."""
+"""The appendix on features: what plans change, and what recourse depends on."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from recourse_engine import words
 from recourse_engine.analysis.gaps.scenarios import Dependence
 from recourse_engine.analysis.outcomes import Count
-from recourse_engine.analysis.plans.features import FeatureUse, Obstacle
-from recourse_engine.documents.blocks import Block, Heading, Paragraph, Table
+from recourse_engine.analysis.plans.features import FeatureUse
+from recourse_engine.documents.blocks import Block, Heading, Paragraph
 from recourse_engine.report.audit.section import APPENDIX, Section
 from recourse_engine.report.context import Context
 from recourse_engine.report.wording.figure_charts import Bars, bar_chart
@@ -61,42 +60,4 @@ def sample_sentence(context: Context) -> str:
     )
 
 
-def _obstacles(context: Context) -> Iterator[Block]:
-    summary, names = context.summary, context.names
-    found = [each for each in summary.rows(Obstacle) if each.worst.value >= 0.005]
-    found.sort(key=lambda each: each.effect.value)
-    if not found:
-        return
-    yield Heading("What holds back people with no recourse", 3)
-    yield bar_chart(
-        "Features that can't change",
-        f"Among the {found[0].people:,} people with no recourse. First, the feature's mean pull "
-        "towards approval, in score points, against an average person; below 0 it holds them "
-        "back. Then the share for whom it is the greatest obstacle.",
-        [names.feature(each.feature) for each in found],
-        Bars("Pull towards approval", [each.effect for each in found]),
-        Bars("Greatest obstacle for", [each.worst for each in found], True),
-    )
-    rows = [
-        [
-            names.row(top.group),
-            names.feature(top.feature),
-            words.count(top.people),
-            words.estimate(top.worst, words.percent),
-        ]
-        for top in (_commonest(summary.rows(Obstacle, group)) for group in summary.single_groups)
-        if top
-    ]
-    if rows:
-        header = ["Group", "Feature", "People with no recourse", "Greatest obstacle for"]
-        yield Table("The most common obstacle in each group", header, rows, 2, True)
-
-
-def _commonest(obstacles: list[Obstacle]) -> Obstacle | None:
-    """None if one that is hidden could be commoner."""
-    top = max(obstacles, key=lambda each: each.worst.value, default=None)
-    unseen = 1 - sum(each.worst.value for each in obstacles)
-    return top if top and top.worst.value >= unseen else None
-
-
-USED, OBSTACLES = Section(APPENDIX + 30, _used), Section(APPENDIX + 40, _obstacles)
+USED = Section(APPENDIX + 30, _used)

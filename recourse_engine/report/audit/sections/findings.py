@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from recourse_engine import words
 from recourse_engine.analysis.gaps.gap import Gap
+from recourse_engine.analysis.metrics import HEADLINE, ODDS
 from recourse_engine.documents.blocks import Block, Bullets, Heading, Table
 from recourse_engine.report.audit.section import APPENDIX, Section
 from recourse_engine.report.context import Context
@@ -16,26 +17,33 @@ from recourse_engine.report.wording.findings import (
     scenarios_by_verdict,
 )
 
-MOST_ROWS = 200
+MOST_ROWS = 25
 
 
 def _start(context: Context) -> Iterator[Block]:
-    yield Heading("Appendix", starts_page=True)
-    warnings = [*caveats_by_page(context)[1], *doubts(context)]
+    yield Heading("Appendix", starts_page=True, lists_parts=True)
+    warnings = [*caveats_by_page(context)[1], *(notice.sentence for notice in doubts(context))]
     rest = [
         conclusion_sentence(x, context) for x in context.disclosed.conclusions[MOST_CONCLUSIONS:]
     ]
-    for title, lines in (("Warnings", warnings), ("Smaller conclusions", rest)):
+    for title, lines in (("warnings", warnings), ("conclusions", rest)):
         if lines:
-            yield from (Heading(title, 3), Bullets(list(map(words.capital, lines))))
+            yield from (
+                Heading(f"Further {title}", 3, anchor=title),
+                Bullets(list(map(words.capital, lines))),
+            )
 
 
 def _findings(context: Context) -> Iterator[Table]:
-    findings, rows = context.disclosed.findings, []
+    # The main metrics come first, since the rest mostly show the same gaps again.
+    findings = sorted(
+        context.disclosed.findings, key=lambda x: not x or x.metric not in (*HEADLINE, ODDS)
+    )
+    rows = []
     for gap in findings[:MOST_ROWS]:
         sentence, p_value = finding_sentence(gap, context), "hidden"
         if isinstance(gap, Gap):
-            under = scenarios_by_verdict(gap, context.summary).items()
+            under = scenarios_by_verdict(gap, context).items()
             sentence += "\n" + " ".join(
                 f"Under {names} it {UNDER_SCENARIO[x]}." for x, names in under
             )
@@ -43,7 +51,7 @@ def _findings(context: Context) -> Iterator[Table]:
         rows.append([sentence.strip(), p_value])
     rest = f" (the first {MOST_ROWS}; the workbook has all)" * (len(findings) > MOST_ROWS)
     if rows:
-        yield Table(f"Every finding{rest}", ["Finding", "Corrected p"], rows, 1, True)
+        yield Table(f"The findings{rest}", ["Finding", "Corrected p"], rows, 1, True)
 
 
 START, FINDINGS = Section(APPENDIX, _start), Section(APPENDIX + 20, _findings)

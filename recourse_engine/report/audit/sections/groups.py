@@ -21,18 +21,18 @@ COUNT_WORDS = {
     Count.people: "People",
     Count.excluded: "Excluded",
     Count.invalid: "Unreadable",
-    Count.approved: "Approved",
+    Count.approved: "Model approves",
     Count.plan_found: "Plan found",
     Count.no_recourse: "Proven none",
     Count.undecided: "Undecided",
 }
-MOST_CHARTED_SPLITS = 4
+MOST_CHARTED_SPLITS, MOST_OPEN_ROWS = 4, 14
 HIDDEN = "hidden"
 
 
 def _groups(context: Context) -> Iterator[Block]:
     summary = context.summary
-    yield Heading("Every group", 3)
+    yield Heading("Every group", 3, anchor="groups")
     yield Paragraph(
         "Under each estimate stands its 95% interval. A finding must pass a stricter test, because "
         "the audit makes many comparisons: two intervals can lie apart and still read “can't "
@@ -41,10 +41,8 @@ def _groups(context: Context) -> Iterator[Block]:
     )
     yield _counts_table(context)
     yield from _overall_table(summary)
-    if not summary.splits:
-        yield from _curves_chart([OVERALL], "", context)
-    metrics = [metric for metric in (*HEADLINE, *OVERRIDE_RATES) if metric in summary.metrics]
-    for at, split in enumerate(summary.single_splits):
+    metrics = [metric for metric in HEADLINE if metric in summary.metrics]
+    for split in summary.single_splits:
         name = context.names.feature(*split.attributes)
         yield Heading(f"By {name}", 4)
         if remarks := " ".join(_remarks(split, context)):
@@ -52,8 +50,21 @@ def _groups(context: Context) -> Iterator[Block]:
         if split.groups:
             yield metrics_table(f"Rates and costs by {name}", split.groups, metrics, context, True)
             yield from _other_bases(split.groups, context)
-        if at < MOST_CHARTED_SPLITS:
-            yield from _curves_chart(split.groups, f", by {name}", context)
+    if summary.single_groups and OVERRIDE_RATES[0] in summary.metrics:
+        groups = [OVERALL, *summary.single_groups]
+        yield metrics_table("Overrides", groups, OVERRIDE_RATES, context, True)
+    yield from _curves_chart(context)
+
+
+def most_telling(context: Context) -> tuple[list[Group], str]:
+    """The groups for a table in the body, and words for its caption if some are left out."""
+    summary = context.summary
+    groups, found = summary.single_groups, {x.group for x in context.disclosed.findings if x}
+    found |= {split.reference for split in summary.single_splits if split.reference}
+    ranked = sorted(groups, key=lambda x: (x not in found, -summary.figure(Count.refused, x).value))
+    kept = {*ranked[:MOST_OPEN_ROWS]}
+    note = f" ({len(kept)} of {len(groups)} groups, findings first; the workbook has all)"
+    return [group for group in groups if group in kept], note * (len(kept) < len(groups))
 
 
 def _remarks(split: Split, context: Context) -> Iterator[str]:
@@ -106,12 +117,12 @@ def metrics_table(
         text = words.estimate(level.value, formatter(metric))
         if (gap := context.summary.gap(Gap, group, metric)) is None:
             return text
-        size = f"◆ {gap_size(gap)[0]}" + " (best plans found)" * gap.is_provisional
+        size = f"finding: {gap_size(gap)[0]}" + " (best plans found)" * gap.is_provisional
         return f"{text}\n{size if gap.flagged else VERDICTS[gap.verdict]}"
 
     rows = [[context.names.row(g), *(cell(g, metric) for metric in metrics)] for g in groups]
     header = ["Group", *(words.capital(metric.words) for metric in metrics)]
-    return Table(f"{caption} (◆ marks a finding)", header, rows, 1, folded)
+    return Table(caption, header, rows, 1, folded)
 
 
 def _other_bases(groups: Sequence[Group], context: Context) -> Iterator[Table]:
@@ -131,7 +142,20 @@ def _other_bases(groups: Sequence[Group], context: Context) -> Iterator[Table]:
             yield Table(f"{title} gaps", ["Group", "Metric", "As measured", title], rows, 2, True)
 
 
-def _curves_chart(groups: Sequence[Group], subject: str, context: Context) -> Iterator[Chart]:
+def _curves_chart(context: Context) -> Iterator[Chart]:
+    splits = context.summary.single_splits[:MOST_CHARTED_SPLITS]
+    subjects = {f"By {context.names.feature(*x.attributes)}": x.groups for x in splits}
+    found = (_curves(*pair, context) for pair in (subjects or {"Everyone": (OVERALL,)}).items())
+    if panels := list(filter(None, found)):
+        yield Chart(
+            "Who can win approval within a budget",
+            "Pick a budget along the bottom, and read off the share of refused people whose "
+            "cheapest plan costs no more. The dearest plans lie beyond the right edge.",
+            panels,
+        )
+
+
+def _curves(title: str, groups: Sequence[Group], context: Context) -> str | None:
     found = list(filter(None, (context.summary.rows(CurvePoint, group) for group in groups)))
     largest = sorted(found, key=lambda points: -(points[0].people or 0))[: len(charts.LINE_COLOURS)]
     curves = [
@@ -142,21 +166,10 @@ def _curves_chart(groups: Sequence[Group], subject: str, context: Context) -> It
         )
         for points in largest
     ]
-    if curves:
-        budgets = curves[0].amounts
-        some = f" It shows the {len(curves)} largest groups." * (len(curves) < len(found))
-        yield Chart(
-            f"Who can win approval within a budget{subject}",
-            "Pick a budget along the bottom, and read off the share of refused people whose "
-            f"cheapest plan costs no more. The dearest plans lie beyond the right edge.{some}",
-            [
-                charts.curves(
-                    "Share of the refused, by budget",
-                    curves,
-                    budgets[round(0.95 * (len(budgets) - 1))],
-                )
-            ],
-        )
+    if not curves:
+        return None
+    title += f", the {len(curves)} largest groups" * (len(curves) < len(found))
+    return charts.curves(title, curves, curves[0].amounts[round(0.95 * (len(largest[0]) - 1))])
 
 
 GROUPS = Section(APPENDIX + 10, _groups)

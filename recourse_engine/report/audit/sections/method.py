@@ -63,7 +63,7 @@ def _method(context: Context) -> Iterator[str]:
     yield (
         "A person is undecided if the search reached its limit before any plan. They never count "
         "as having no recourse. Intervals widen to cover whatever an unproven person might turn "
-        "out to be, and a finding must hold either way."
+        "out to be. A finding that holds only on the best plans found says so."
     )
     yield (
         "An interval says how far a figure could differ among other people drawn like these: "

@@ -1,26 +1,24 @@
-"""The answers to an examiner's questions that belong to no one conclusion."""
+"""The subgroups that are worst off."""
 
 from collections.abc import Iterator
 
 from recourse_engine import words
 from recourse_engine.analysis.gaps.subgroups import Condition, SubgroupGap
-from recourse_engine.analysis.groups import OVERALL, Group
-from recourse_engine.analysis.metrics import OVERRIDE_RATES, RECOURSE
+from recourse_engine.analysis.groups import Group
+from recourse_engine.analysis.metrics import RECOURSE
 from recourse_engine.analysis.outcomes import Count
+from recourse_engine.analysis.refused import SAMPLED_REFUSED
 from recourse_engine.documents.blocks import Block, Heading, Paragraph, Table
 from recourse_engine.report.audit.section import Section
-from recourse_engine.report.audit.sections.groups import metrics_table
 from recourse_engine.report.context import Context
-from recourse_engine.report.wording.caveats import overrides
-
-MOST_OPEN_ROWS = 12
 
 
 def _worst_off(context: Context) -> Iterator[Block]:
     if not context.settings.statistics.subgroups or not context.summary.count(Count.refused):
         return
     yield Heading("Who is worst off", short="Worst off")
-    rows = []
+    refused, rows = context.summary.count(Count.refused), []
+    scale = 2 * max(refused / SAMPLED_REFUSED, 1)  # they were tested on half of a sample
     for gap in (gap for gap in context.summary.rows(SubgroupGap) if gap.flagged):
         values = gap.value, gap.reference_value
         if gap.metric == RECOURSE:
@@ -28,7 +26,9 @@ def _worst_off(context: Context) -> Iterator[Block]:
         else:
             what, figures = words.capital(gap.metric.words), list(map(words.number, values))
         text = " and ".join(_condition(part, context) for part in gap.conditions)
-        rows.append([text, what, *figures, words.count(gap.people)])
+        rows.append(
+            [text, what, *figures, words.count(gap.people and round(gap.people * scale, -1))]
+        )
     how = (
         "were searched for among half of the refused, by group and by the features that can't "
         "change"
@@ -50,11 +50,4 @@ def _condition(condition: Condition, context: Context) -> str:
     return f"{names.feature(subject)} {relation} {value}"
 
 
-def _the_lender(context: Context) -> Iterator[Block]:
-    for sentence in overrides(context):
-        yield from (Heading("What the lender did", short="The lender"), Paragraph(sentence))
-        groups = [OVERALL, *context.summary.single_groups][:MOST_OPEN_ROWS]
-        yield metrics_table("Overrides", groups, OVERRIDE_RATES, context)
-
-
-WORST_OFF, THE_LENDER = Section(40, _worst_off), Section(50, _the_lender)
+WORST_OFF = Section(40, _worst_off)

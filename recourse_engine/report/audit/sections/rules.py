@@ -87,11 +87,13 @@ def _rules_in_full(context: Context) -> Iterator[Block]:
     ]
     if fixed:
         yield Paragraph(f"These inputs of the model never change: {'; '.join(fixed)}.")
-    for name, scenario in context.manifest.scenarios.items():
-        yield Heading(f"Scenario “{name}”", 4)
-        yield Bullets(
-            list(differences(policy, scenario, names)) or ["The rules come out the same."]
-        )
+    scenarios = [
+        f"Scenario “{name}”: "
+        + (" ".join(differences(policy, scenario, names)) or "The rules come out the same.")
+        for name, scenario in context.manifest.scenarios.items()
+        if name not in context.manifest.terms
+    ]
+    yield from [Bullets(scenarios)] * bool(scenarios)
 
 
 def _links(links: Links, names: Names) -> Iterator[Block]:
@@ -118,4 +120,4 @@ def _links(links: Links, names: Names) -> Iterator[Block]:
         )
 
 
-RULES, RULES_IN_FULL = Section(20, _rules), Section(APPENDIX + 60, _rules_in_full)
+RULES, RULES_IN_FULL = Section(80, _rules), Section(APPENDIX + 60, _rules_in_full)

@@ -1,0 +1,1 @@
+"""What the lender did, whether like cases were treated alike, and how good the model is."""
