@@ -1,7 +1,10 @@
 """What a run tells Prefect: artifacts and events, with no more in them than the report has."""
 
+import json
 import textwrap
 import time
+import uuid
+from pathlib import Path
 
 from prefect.artifacts import (
     create_markdown_artifact,
@@ -11,9 +14,12 @@ from prefect.artifacts import (
 )
 from prefect.events import emit_event
 
-from recourse_engine.commands.compare import compare
+from recourse_engine.commands.compare.runs import compare
+from recourse_engine.commands.trend.writing import trend
 from recourse_engine.documents.text import as_text
 from recourse_engine.report.audit.summary_json import keys_of
+from recourse_engine.report.comparison.changes import comparison_blocks
+from recourse_engine.report.comparison.trend import PAGE
 from recourse_engine.report.context import context_of
 from recourse_engine.report.wording.conclusions import (
     conclusion_sentence,
@@ -28,7 +34,8 @@ from recourse_engine.run.summarise.publish import add_output
 from recourse_engine.store.folder import COMPARISON
 from recourse_engine.store.stored_run import StoredRun
 
-FINDING_EVENT = "recourse-audit.finding"
+FINDING_EVENT, ALERT_EVENT = "recourse-audit.finding", "recourse-audit.alert"
+TREND = "trend"
 SECONDS_BETWEEN_UPDATES = 2
 
 
@@ -61,18 +68,31 @@ def findings(run: StoredRun) -> None:
     _post_text("recourse-audit-summary", "\n".join(text))
     if lines:
         create_table_artifact(lines, "recourse-audit-findings", "Findings")
-    resource = {
-        "prefect.resource.id": f"recourse-audit.run.{run.folder.name}",
-        "prefect.resource.name": run.manifest.settings.report.title,
-    }
     for line in lines:
-        emit_event(FINDING_EVENT, resource, payload=line | {"folder": str(run.folder)})
+        emit_event(FINDING_EVENT, _resource(run), payload=line | {"folder": str(run.folder)})
 
 
 def comparison(old: StoredRun, new: StoredRun) -> StoredRun:
-    text = as_text(compare(old, new))
+    text = as_text(comparison_blocks(compare(old, new)))
     _post_text("recourse-audit-comparison", text)
     return add_output(new, COMPARISON, f"{text}\n".encode())
+
+
+def alerts(reports: Path, run: StoredRun) -> None:
+    """Refreshes the trend. One event has all the alerts that are new in this run's period."""
+    found = trend(reports, reports / TREND)
+    period = next((x.label for x in found.periods if x.folder == run.folder.name), None)
+    if new := [alert._asdict() for alert in found.alerts if alert.period == period]:
+        payload = {"period": period, "alerts": new, "page": str(reports / TREND / PAGE)}
+        once = uuid.uuid5(uuid.NAMESPACE_URL, json.dumps(payload))  # a retry sends the same id
+        emit_event(ALERT_EVENT, _resource(run), payload=payload, id=once)
+
+
+def _resource(run: StoredRun) -> dict[str, str]:
+    return {
+        "prefect.resource.id": f"recourse-audit.run.{run.folder.name}",
+        "prefect.resource.name": run.manifest.settings.report.title,
+    }
 
 
 def _post_text(key: str, text: str) -> None:

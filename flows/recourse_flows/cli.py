@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Literal
@@ -34,6 +35,7 @@ def run(
     *,
     out: Path | None = None,
     data: Path | None = None,
+    period: str | None = None,
     workers: int | None = None,
     solver: SolverName | None = None,
     direct: bool = False,
@@ -51,6 +53,8 @@ def run(
         The run folder, in which an unfinished run is resumed. Default: a new one under reports/.
     data
         A file, folder or glob to audit in place of the audit file's data.
+    period
+        What the report and a trend call this run's period.
     workers
         Worker processes. Default: one for each core.
     solver
@@ -73,7 +77,8 @@ def run(
     if direct and dask is not None:
         raise InputError("--dask runs Prefect's tasks, so it doesn't fit --direct.")
     check_dask(dask, workers)
-    with open_job(make_request(audit, data, solver, None, workers), out, reuse) as job:
+    request = replace(make_request(audit, data, solver, None, workers), period=period)
+    with open_job(request, out, reuse) as job:
         for notice in job.run.manifest.notices:
             _tell(f"Warning: {notice.with_code}")
         if job.is_finished:
@@ -227,8 +232,10 @@ def verify(
 
 
 @app.command(sort_key=6)
-def compare(old: Path, new: Path, /, *, out: Path | None = None) -> None:
-    """Show what changed between two runs.
+def compare(
+    old: Path, new: Path, /, *, out: Path | None = None, fail_on_findings: bool = False
+) -> int:
+    """Test what changed between two runs, and say why.
 
     Parameters
     ----------
@@ -237,21 +244,55 @@ def compare(old: Path, new: Path, /, *, out: Path | None = None) -> None:
     new
         The later run folder.
     out
-        A new file to write the comparison to, as a web page.
+        A new file for the comparison, that ends in .html or .json.
+    fail_on_findings
+        Exit with 3 if a gap is wider.
     """
-    from recourse_engine.commands.compare import compare
+    from recourse_engine.analysis.over_time.changes import Change
+    from recourse_engine.commands.compare.runs import compare
     from recourse_engine.documents.pages import as_html
     from recourse_engine.documents.text import as_text
-    from recourse_engine.store.folder import write_new
+    from recourse_engine.report.comparison.changes import TITLE, comparison_blocks, comparison_json
+    from recourse_engine.store.folder import require_new, write_new
     from recourse_engine.store.stored_run import StoredRun
 
-    if out and out.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"--out writes a web page, so {out.name} must end in .html.")
-    blocks = compare(StoredRun.finished(old), StoredRun.finished(new))
+    if out and out.suffix.lower() not in (".html", ".htm", ".json"):
+        raise InputError(f"{out.name} must end in .html or .json.")
     if out:
-        write_new(as_path(out), as_html("What changed between two audits", "", blocks))
-        _tell(f"Wrote {as_path(out)}.")
+        require_new(out := as_path(out))
+    comparison = compare(StoredRun.finished(old), StoredRun.finished(new))
+    blocks = list(comparison_blocks(comparison))
+    if out:
+        is_json = out.suffix.lower() == ".json"
+        write_new(out, comparison_json(comparison) if is_json else as_html(TITLE, "", blocks))
+        _tell(f"Wrote {out}.")
     print(as_text(blocks))
+    return FINDINGS if fail_on_findings and comparison.with_verdict(Change.wider) else DONE
+
+
+@app.command(sort_key=6.5)
+def trend(folder: Path, /, *, out: Path, fail_on_findings: bool = False) -> int:
+    """Chart all the runs in a folder by period, and raise alerts.
+
+    Parameters
+    ----------
+    folder
+        It holds a run folder for each period.
+    out
+        A folder for the page and the tables. An earlier trend in it is replaced.
+    fail_on_findings
+        Exit with 3 if the last year has an alert.
+    """
+    from recourse_engine.commands.trend.writing import trend
+    from recourse_engine.report.comparison.trend import PAGE
+    from recourse_engine.words import printable
+
+    found = trend(as_path(folder), out := as_path(out))
+    for note in found.notes:
+        _tell(f"Warning: {note}")
+    alerts = [f"  - {alert.sentence}" for alert in found.alerts]
+    print(printable("\n".join([found.verdict, *alerts, f"Report: {out / PAGE}"])))
+    return FINDINGS if fail_on_findings and alerts else DONE
 
 
 @app.command(sort_key=7)

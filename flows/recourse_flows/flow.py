@@ -87,8 +87,10 @@ def _audit_the_slot(
     )
     folder = reports / next(begun, f"{dated_name(slot)}-{str(flow_run.id)[-8:]}")
     day = slot.astimezone(ZoneInfo(timezone) if timezone else None).date()
+    earlier = _readable_run_before(folder, log)
     try:
-        with open_job(replace(request, day=day), folder) as job:
+        request = replace(request, day=day, priced_like=earlier.manifest if earlier else None)
+        with open_job(request, folder) as job:
             if not job.is_finished:
                 job.get_ready(log)
                 _carry_out(job, dask, log)
@@ -97,8 +99,23 @@ def _audit_the_slot(
         raise
     for notice in all_notices(job.run):
         log.note(f"Warning: {notice.with_code}")
-    earlier = run_before(job.run.folder)
-    return announce.comparison(StoredRun.finished(earlier), job.run) if earlier else job.run
+    run = job.run
+    try:
+        run = announce.comparison(earlier, run) if earlier else run
+    except InputError as error:
+        log.note(f"The run was not compared with the one before: {error}")
+    announce.alerts(reports, run)
+    return run
+
+
+def _readable_run_before(folder: Path, log: Progress) -> StoredRun | None:
+    while earlier := run_before(folder):
+        try:
+            return StoredRun.finished(earlier)
+        except InputError as error:
+            log.note(f"{error} It is passed over.")
+            folder = earlier
+    return None
 
 
 class _Log(Progress):

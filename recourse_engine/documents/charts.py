@@ -9,7 +9,7 @@ import math
 import re
 import textwrap
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal, NamedTuple
 
@@ -48,6 +48,13 @@ STYLE: Any = {
     "axes.formatter.useoffset": False,
     "grid.color": "#e3e3e3",
 }
+TICKS_OF: dict[str, Any] = {
+    "points": lambda gap, _: _signed(100 * gap),
+    "share": lambda share, _: f"{100 * share:.4g}%",
+    **dict.fromkeys(
+        ("number", "ratio"), lambda value, _: f"{round(value, 9):,.6g}".replace("-", "−")
+    ),
+}
 
 
 class Point(NamedTuple):
@@ -85,6 +92,46 @@ class Curve(NamedTuple):
     label: str
     amounts: Sequence[float]
     shares: Sequence[float]
+
+
+class Course(NamedTuple):
+    title: str
+    labels: Sequence[str]
+    points: Mapping[int, Point]
+    """By their places among the labels."""
+    unit: Literal["number", "share", "points", "ratio"]
+    events: Sequence[Sequence[int]]
+    """Of two kinds. Each is marked just before its place."""
+
+
+def course(panel: Course) -> str:
+    """A figure over time, with its band."""
+    places, count = list(panel.points), len(panel.labels)
+    values, low, high = np.array([point[:3] for point in panel.points.values()]).T
+    with _panel(panel.title, 1.2, panel, 0.6) as axes:
+        axes.fill_between(places, low, high, color="#cfe3f2", linewidth=0)
+        axes.vlines(places[:1], low[:1], high[:1], "#cfe3f2")  # one point alone has no band
+        axes.plot(places, values, ".-" if count < 40 else "-", color=BLUE, linewidth=1.2)
+        for at, point in ((at, x) for at, x in panel.points.items() if x.mark != "plain"):
+            axes.plot(at, point.value, MARKS[point.mark][0], color=MARKS[point.mark][1])
+        for events, dashes in zip(panel.events, ((4, 2), (1, 2)), strict=True):
+            for at in events:
+                axes.axvline(at - 0.5, color=GREY, dashes=dashes, linewidth=0.9)
+        if panel.unit in ("points", "ratio"):
+            axes.axhline(panel.unit == "ratio", color="#999999", linewidth=0.8)
+        ticks = sorted(
+            {0, count // 2, count - 1} if max(map(len, panel.labels)) < 12 else {0, count - 1}
+        )
+        axes.set_xticks(ticks, [printable(short(panel.labels[at], 24)) for at in ticks])
+        for label, side in zip(
+            axes.get_xticklabels()[:: max(len(ticks) - 1, 1)], ("left", "right"), strict=False
+        ):
+            label.set_horizontalalignment(side)  # type: ignore[arg-type]
+        axes.set_xlim(-0.3, count - 0.7)
+        axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        axes.yaxis.set_major_formatter(TICKS_OF[panel.unit])
+        axes.grid(axis="y")
+        return _svg(axes)
 
 
 def intervals(panel: Panel) -> str:
@@ -134,10 +181,7 @@ def _number_axis(axes: Axes, panel: Panel) -> None:
         axes.set_xticks(list(map(math.log1p, ticks)), [f"{_signed(100 * x)}%" for x in ticks])
         return
     axes.xaxis.set_major_locator(locator)
-    if panel.unit == "points":
-        axes.xaxis.set_major_formatter(lambda gap, _: _signed(100 * gap))
-    elif panel.unit == "share":
-        axes.xaxis.set_major_formatter(lambda share, _: f"{100 * share:.4g}%")
+    axes.xaxis.set_major_formatter(TICKS_OF[panel.unit])
 
 
 def _draw_intervals(axes: Axes, points: dict[float, Point], least_reach: float) -> None:

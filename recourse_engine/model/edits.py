@@ -1,4 +1,4 @@
-"""Small changes to a model of tables and slopes, each of which a lender could put to use."""
+"""Small changes to a model, each of which a lender could put to use."""
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.optimize import isotonic_regression
 
+from recourse_engine.model.forest import LEAF, Forest
 from recourse_engine.model.model import Model
 from recourse_engine.model.table import Term
 
@@ -22,13 +23,13 @@ Counts = Mapping[str, np.ndarray]
 
 def edits_of(model: Model, counts: Counts, groups: Collection[str]) -> Iterator[Edit]:
     """A group column that the model reads may be taken out, but never reshaped."""
-    if model.forests or model.head:
+    if model.head:
         return
     for name in model.shown_inputs if len(model.shown_inputs) > 1 else ():
         yield Edit("without_feature", (name,))
     for term in model.terms:
         names = tuple(model.features[at].name for at in term.features)
-        if model.sources.keys() & names:
+        if model.sources.keys() & names or (model.forests and not term.table.any()):
             continue
         if names[1:]:
             yield Edit("without_term", names)
@@ -53,11 +54,35 @@ def edited(model: Model, edit: Edit, counts: Counts) -> Model:
         gone = {*places, *(model.index[x] for x, text in model.derived.items() if quoted in text)}
         terms = (term for term in model.terms if gone.isdisjoint(term.features))
         slopes = tuple(slope for slope in model.slopes if slope.feature not in gone)
-        model = replace(model, terms=tuple(terms), slopes=slopes)
+        forests = tuple(_without_splits(forest, gone) for forest in model.forests)
+        model = replace(model, terms=tuple(terms), slopes=slopes, forests=forests)
         derived = {name: text for name, text in model.derived.items() if name in model.inputs}
         model = replace(model, derived=derived)
     read = {model.index[name] for name in model.inputs}
     return replace(model, gaps=tuple(gap for gap in model.gaps if gap.features[0] in read))
+
+
+def _without_splits(forest: Forest, features: Collection[int]) -> Forest:
+    """A split on them gives way to the side that most people took, whose mean is nearer its own."""
+    nodes = forest.nodes
+
+    def heir(at: int) -> int:
+        while nodes["feature"][at] in features:
+            sides = nodes["left"][at] + np.arange(2)
+            at = sides[np.abs(nodes["value"][sides] - nodes["value"][at]).argmin()]
+        return at
+
+    order, lefts, roots = list[int](), list[int](), []
+    for root in forest.roots.tolist():
+        roots.append(len(order))
+        order.append(heir(root))
+        while len(lefts) < len(order):
+            node = nodes[order[len(lefts)]]
+            lefts.append(len(order) * (node["feature"] != LEAF))
+            order += [heir(node["left"] + side) for side in (0, 1) if node["feature"] != LEAF]
+    kept = nodes[order]
+    kept["left"] = lefts
+    return replace(forest, nodes=kept, roots=np.array(roots, np.int32))
 
 
 def _reshaped(term: Term, counts: np.ndarray) -> Term:

@@ -1,5 +1,6 @@
 """All the rules together, with every default filled in, so that they need no reference data."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
@@ -32,9 +33,30 @@ class Policy:
     def is_capped(self) -> bool:
         return self.max_changes is not None and self.max_changes < len(self.rules)
 
+    def priced_like(self, other: "Policy", features: Collection[str] | None = None) -> Self:
+        """With the other's cost of each change, for all the levers that both have or for these."""
+        prices = {x.feature: x for x in other.rules if features is None or x.feature in features}
+        rules = (_priced_like(rule, prices.get(rule.feature, rule)) for rule in self.rules)
+        measure = other.measure if features is None else self.measure
+        return replace(self, rules=tuple(rules), measure=measure)
+
     def with_fixed(self, feature: str) -> Self:
         """The policy for the cheapest plan that leaves this feature alone."""
         return replace(self, count=1, rules=tuple(r for r in self.rules if r.feature != feature))
+
+
+def _priced_like(rule: Rule, other: Rule) -> Rule:
+    if isinstance(rule, NumberRule) and isinstance(other, NumberRule):
+        keys = "measure", "weight", "scale", "percentiles"
+        return replace(rule, **{key: getattr(other, key) for key in keys})
+    if (
+        isinstance(rule, LevelRule)
+        and isinstance(other, LevelRule)
+        and not (rule.step_cost or other.step_cost)
+    ):
+        costs = {level: other.costs.get(level, cost) for level, cost in rule.costs.items()}
+        return replace(rule, costs=costs, weight=other.weight)
+    return rule
 
 
 def change_costs(rule: Rule, feature: Feature, old: np.ndarray, new: np.ndarray) -> np.ndarray:

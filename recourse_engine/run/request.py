@@ -11,6 +11,7 @@ from recourse_engine.errors import Problems
 from recourse_engine.places import as_path
 from recourse_engine.population.files.tables import is_table
 from recourse_engine.solve.route import SolverName
+from recourse_engine.store.manifest import Manifest
 
 PATHS = str | os.PathLike
 
@@ -29,6 +30,9 @@ class Request:
     reference: Path | None = None
     tables: Mapping[str, Any] = field(default_factory=dict)
     """The data or the reference data, where it is given as a table."""
+    period: str | None = None
+    priced_like: Manifest | None = None
+    """An earlier run, whose costs this one keeps."""
     must_be_called: str = ""
     """Why a fitted model is not to be read, but called."""
 

@@ -40,7 +40,7 @@ def contrast(first: Estimate | Values, second: Estimate | Values) -> Contrast:
             gap.value, *gap.bounds(Z95), *_paired_ratio(first, second), *_paired_ratio(*lacks)
         )
     a, b, of_a, of_b = first.value, second.value, first.bounds(Z95), second.bounds(Z95)
-    found = (a - b, *_difference_bounds(a, of_a, b, of_b), *ratio_of(a, of_a, b, of_b))
+    found = (*difference_of(a, of_a, b, of_b), *ratio_of(a, of_a, b, of_b))
     if not isinstance(first, Share):
         return Contrast(*found)
     lacks_a, lacks_b = (1 - of_a[1], 1 - of_a[0]), (1 - of_b[1], 1 - of_b[0])
@@ -92,6 +92,10 @@ def _difference_bounds(a: float, of_a: Bounds, b: float, of_b: Bounds) -> Bounds
         low = a - b - math.hypot(a - of_a[0], of_b[1] - b)
         high = a - b + math.hypot(of_a[1] - a, b - of_b[0])
     return (-math.inf if math.isnan(low) else low), (math.inf if math.isnan(high) else high)
+
+
+def difference_of(a: float, of_a: Bounds, b: float, of_b: Bounds) -> tuple[float, float, float]:
+    return a - b, *_difference_bounds(a, of_a, b, of_b)
 
 
 def ratio_of(a: float, of_a: Bounds, b: float, of_b: Bounds) -> tuple[float, float, float]:

@@ -32,7 +32,9 @@ SUMMARY_JSON, PAIRS_FILE = "summary.json", "pairs.parquet"
 WORK = "work"
 """What only an unfinished run needs: its manifest, receipts, staged CSV and half-written files."""
 DATED = "%Y-%m-%dT%H%M%SZ"
-SHAREABLE = re.compile(r"(kept-\w+-)?(report\.\w+|summary\.json|comparison\.txt)")
+SHAREABLE = re.compile(
+    r"(kept-\w+-)?((report|trend)\.\w+|drift\.parquet|summary\.json|comparison\.txt)"
+)
 """Every other file can show a person or a small group, and is for its owner alone."""
 WORK_FILES = re.compile(
     r"manifest\.json|(solve|what_if)-\d{6}\.json|data-\d{6}\.parquet"

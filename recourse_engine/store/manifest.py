@@ -51,6 +51,8 @@ class Manifest(BaseModel):
     versions: dict[str, str]
     started: str
     finished: str | None = None
+    day: str | None = None
+    """That the run audits. A scheduled one may start later."""
     inputs: Inputs
     settings: AuditFile
     decision: Decision
@@ -123,6 +125,29 @@ class Manifest(BaseModel):
     def rows_of(self, partition: int) -> range:
         start = partition * self.partition_rows
         return range(start, min(start + self.partition_rows, self.rows))
+
+    @property
+    def fingerprints(self) -> dict[str, str]:
+        """What differs between two runs if the model, the rules or the people do."""
+        settings, links = self.settings, self.links
+        limiting = {"change", "range", "step", "max_increase", "max_decrease", "levels", "moves"}
+        levers = {
+            name: {key: x for key, x in keys.given.items() if key in limiting and x != "any"}
+            for name in self.policy.features
+            for keys in [settings.features[name]]
+        }
+        threshold = settings.decision.threshold or self.decision.threshold
+        rules = [
+            settings.decision.model_dump(exclude={"threshold", "require"}),
+            [threshold, links.require, sorted(links.constraints.values()), links.where],
+            {name: text for name, text in links.derived.items() if name not in links.of_models},
+            [levers, self.policy.max_changes, self.policy.overshoot, settings.plans.other_models],
+        ]
+        return {
+            "model": self.inputs.model.sha256,
+            "rules": _hash({"rules": rules}),
+            "people": _hash({"data": [(x.sha256, x.keys) for x in self.inputs.data]}),
+        }
 
     def changed_since(self, earlier: "Manifest", solved_only: bool) -> list[str]:
         before, after = earlier.identity(solved_only), self.identity(solved_only)

@@ -22,6 +22,7 @@ from recourse_engine.store.migrations.summaries import index_from, with_todays_c
 from recourse_engine.store.stored_run import StoredRun
 
 WHOLE, POOLED, INDEX = "summary/", "summary/pooled/", "summary/index.json"
+DIGEST = "summary/digest.json"
 
 
 def metrics_in(manifest: Manifest, any_approved: bool) -> list[Metric]:

@@ -135,12 +135,10 @@ def test_a_finding_of_a_group_that_is_pooled_is_not_gone(lender, cli):
         )
     )
     new = run_audit(lender.audit(**settings), out=lender.folder / "new")
-    count = len(old.summary["findings"])
-    assert count and "female (with a small group)" in new.report.read_text()
+    assert old.summary["findings"] and "female (with a small group)" in new.report.read_text()
     for pair in ((old, new), (new, old)):
         text = cli("compare", pair[0].folder, pair[1].folder)[1]
-        assert f"0 new, 0 gone, {count} in both" in text
-        assert "In both runs" in text and "New:\n" not in text and "Gone:" not in text
+        assert "none is shown to be wider" in text and "not tested" not in text
         figures, plans = text.split("Rates and costs, old")[1].split("Old plans under")
         (row,) = (line for line in figures.splitlines() if "female" in line)
         assert "(with a small group)" in row and "–" not in row
@@ -189,7 +187,11 @@ def test_compare_counts_the_old_plans_that_still_win(finished, lender, cli):
     audit = lender.audit(features=FEATURES | {"home": {"change": "none"}})
     new = run_audit(audit, out=lender.folder / "new", model=stricter)
     status, text = cli("compare", finished.folder, new.folder)
-    assert status == 0 and "The model changed" in text and "features.home: listed → not set" in text
+    assert (
+        status == 0
+        and "The model changed" in text
+        and re.search("features.home +listed +not set", text)
+    )
     assert "scale" in text
     after, plans = people.to_pandas().astype({"income": float}), finished.table("changes")
     for change in plans.filter(plan=0).to_dicts():
@@ -255,10 +257,13 @@ def test_every_released_format_opens_whole(version, cli, tmp_path):
     status, text = cli("verify", run.folder, "--data", folder / "data.parquet", "--sample", 3)
     assert status == 0, text
     assert cli("export", run.folder, tmp_path / "refused.csv")[0] == 0
-    assert cli("compare", run.folder, run.folder)[0] == 0 and "Conclusions" in run._repr_html_()
+    assert (
+        cli("compare", run.folder, run.folder)[0] == 0
+        and "Where groups differ" in run._repr_html_()
+    )
     as_stored = shutil.copytree(run.folder, tmp_path / "as-stored")
     assert cli("report", run.folder)[0] == 0
-    assert "New:\n" not in cli("compare", as_stored, run.folder)[1] or version == 1
+    assert cli("compare", as_stored, run.folder, "--fail-on-findings")[0] == 0
     status, text = cli("verify", run.folder, "--sample", 0)
     assert status == 0 and "The summary follows" in text
     audit = (folder / "audit.toml").read_text().replace("[1, 2] }", "[1, 2], declined = [3] }")

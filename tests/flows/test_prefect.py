@@ -12,6 +12,7 @@ import sys
 import threading
 from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import datetime, time, timedelta
+from functools import partial
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -132,7 +133,7 @@ def test_a_deployment_audits_the_days_data_and_compares_it_with_the_last(server,
     (marked / "worker.log").write_text(
         prefect(env, "worker", "start", "-p", "audits", "--run-once")
     )
-    _, newest = sorted((marked / "reports" / "nightly").iterdir())
+    _, newest = sorted((marked / "reports" / "nightly").glob("2*"))
     assert differing_tables(newest, marked / "direct") == []
     assert "Old plans under the new model" in (newest / "comparison.txt").read_text()
     assert "comparison.txt" in json.loads((newest / "manifest.json").read_text())["outputs"]
@@ -158,7 +159,7 @@ def test_schedule_serves_a_cron_expression(server, marked):
         ended = {"id": {"any_": [run["id"]]}, "end_time": {"is_null_": False}}
         (run,) = wait_for(lambda: ask(server, "flow_runs/filter", flow_runs=ended))
     assert run["state_type"] == "COMPLETED"
-    assert differing_tables(next(out.iterdir()), marked / "direct") == []
+    assert differing_tables(next(out.glob("2*")), marked / "direct") == []
 
 
 def test_a_late_run_audits_its_own_day_and_its_retry_resumes(server, marked):
@@ -187,7 +188,7 @@ run_flow(flow, late, parameters)
 assert len(attempts) == 2 and attempts[0] == attempts[1]
 """
     subprocess.run([sys.executable, "-c", script], env=server, cwd=marked, check=True)
-    (folder,) = (marked / "late").iterdir()
+    (folder,) = (marked / "late").glob("2*")
     assert folder.name.startswith("2020-03-0") and differing_tables(folder, marked / "direct") == []
 
 
@@ -271,15 +272,18 @@ def test_a_stopped_server_does_not_wait_for_a_task_that_never_ends():
     left_over[0].get_loop().run_until_complete(left_over[0])
 
 
-def test_a_schedule_guards_its_own_server_and_audits_the_days_that_it_missed(ebm, tmp_path):
+def test_a_schedule_guards_its_server_audits_the_days_that_it_missed_and_alerts_once(ebm, tmp_path):
     zone = ZoneInfo("Pacific/Kiritimati")  # 14 hours ahead, so its midnight is another day in UTC
     today = datetime.combine(datetime.now(zone).date(), time(), zone)
     slots = [today - timedelta(days) for days in (2, 1, 0)]
-    lender, out = Lender(tmp_path, ebm, applicants(60)), tmp_path / "reports"
-    run_audit(lender.audit(), out=out / dated_name(slots[0]), workers=1)
-    for rows, slot in zip((40, 50), slots[1:], strict=True):
-        unknown = lender.data[:rows].with_columns(lender.data["home"][:rows].scatter(0, "boat"))
-        unknown.write_parquet(tmp_path / f"{slot.date()}.parquet")
+    lender, out = Lender(tmp_path, ebm, applicants(1600)), tmp_path / "reports"
+    audit = lender.audit(report={"period": str(slots[0].date())})
+    first = run_audit(audit, out=out / dated_name(slots[0]), workers=1)
+    for rows, loss, slot in zip((1400, 1500), (0, 1500), slots[1:], strict=True):
+        data = applicants(rows, seed=rows)
+        poorer = (pl.col("income") - loss * (pl.col("region") == "south")).abs()
+        data = data.with_columns(data["home"].scatter(0, "boat"), poorer)
+        data.write_parquet(tmp_path / f"{slot.date()}.parquet")
     env = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
     env["PREFECT_HOME"] = str(home := tmp_path / "home")
     home.mkdir()
@@ -295,15 +299,24 @@ def test_a_schedule_guards_its_own_server_and_audits_the_days_that_it_missed(ebm
             password, mode = Path(file).read_text().strip(), Path(file).stat().st_mode
             with httpx.Client(base_url=url, trust_env=False, timeout=60) as client:
                 assert client.post("api/flow_runs/filter").status_code == 401
-                logs = client.post("api/logs/filter", auth=tuple(password.split(":")))
+                key, wanted = (
+                    tuple(password.split(":")),
+                    {"event": {"prefix": ["recourse-audit.al"]}},
+                )
+                logs = client.post("api/logs/filter", auth=key)
+                ask = partial(client.post, "api/events/filter", json={"filter": wanted}, auth=key)
+                (alert,) = wait_for(lambda: ask().json()["events"])
                 foreign = {"Origin": "http://page.invalid", "Access-Control-Request-Method": "POST"}
                 answer = client.options("api/flow_runs/filter", headers=foreign)
     assert "access-control-allow-origin" not in answer.headers and not mode & 0o077
     said = log.read_text()
     assert "[unknown_levels]" in logs.text and "[unknown_levels]" in said
     assert password not in said and "nothing is sent to it" in said
-    people = [open_run(folder).summary["counts"]["people"] for folder in sorted(out.iterdir())]
-    assert people == [60, 40, 50]
+    runs = [open_run(folder) for folder in sorted(out.glob("2*"))]
+    assert [run.summary["counts"]["people"] for run in runs] == [1600, 1400, 1500]
+    assert all(run.manifest["scales"] == first.manifest["scales"] for run in runs)
+    assert alert["payload"]["period"] == str(today.date()) and "south" in str(alert["payload"])
+    assert pl.read_parquet(out / "trend" / "trend.parquet")["period"].n_unique() == 3
 
 
 def test_two_audit_files_of_one_name_get_two_folders():

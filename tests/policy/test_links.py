@@ -160,7 +160,10 @@ def test_the_draft_finds_codes_links_directions_and_probabilities(folder, tmp_pa
     assert features["file_age"]["special"] == [-9, -8]
     assert features["home"]["columns"] == HOME["columns"] and "home_own" not in features
     assert (features["debt"]["change"], features["income"]["change"]) == ("decrease", "increase")
-    assert draft["derived"] == {"dti": "100 * debt / income"}
+    assert draft["derived"] == {
+        "dti": "100 * debt / income",
+        "file_age": "old.file_age + months_waited",
+    }
     assert list(draft["constraints"].values()) == ["open_cards <= cards"]
     assert draft["groups"]["columns"] == []
     assert [*draft["groups"]["probabilities"].values()] == [

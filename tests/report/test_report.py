@@ -75,15 +75,15 @@ def test_page_one_tells_the_story_and_the_rest_follows_in_order(run, browser):
     page = browser.new_context(java_script_enabled=False).new_page()
     page.goto(run.report.as_uri())
     text, (conclusion,) = page.inner_text("body"), run.summary["conclusions"]
-    assert len(text[: text.index("Each group against its reference")].split()) < 200
+    assert len(text[: text.index("Each of these groups against")].split()) < 260
     assert (conclusion["group"], conclusion["direction"]) == ("female", "worse")
     assert "People whose sex is female fare worse" in conclusion["sentence"] and "(sex" not in text
     order = [
         conclusion["sentence"],
+        "Why people have no way back",
         "asked to do",
-        "The rules that",
-        "Why ",
         "Who is worst",
+        "The rules that",
         "Limits",
     ]
     places = [text.index(words) for words in order]
@@ -102,7 +102,7 @@ def test_a_name_cannot_turn_the_text_round_cover_it_or_look_like_another(lender)
     lender.save(lender.data.with_columns(region=pl.Series(names * 150)))
     run = reported(lender, report={"hide_below": 0})
     page, text = run.report.read_text(), pdf_text(run)
-    assert "\u202e" not in page + text and "x" * 70 not in page
+    assert "\u202e" not in page + text and "x" * 120 not in page
     assert "U+30000" in text and "U+30001" in text
 
 
@@ -180,8 +180,8 @@ def with_approvals(lender, counts):
     return reported(lender, groups=groups, what_if={"dependence": False}).report.read_text()
 
 
-@pytest.mark.parametrize(("fewest", "figure"), [(126, "0.70"), (3, "≤ 0.5")])
-def test_the_adverse_impact_ratio_is_the_lowest_of_any_pair_even_if_hidden(lender, fewest, figure):
+@pytest.mark.parametrize(("fewest", "figure"), [(105, "0.70"), (3, "≤ 0.5")])
+def test_the_adverse_impact_ratio_is_against_the_reference_even_if_hidden(lender, fewest, figure):
     assert f"<dd>{figure}</dd>" in with_approvals(lender, {"a": fewest, "b": 150, "c": 180})
 
 

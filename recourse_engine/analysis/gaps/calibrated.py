@@ -34,7 +34,7 @@ class CalibratedGap(Gap):
     basis: ClassVar[Basis] = Basis.calibrated
 
 
-def _gaps(compared: Compared) -> Iterator[CalibratedGap]:
+def calibrated_gaps(compared: Compared) -> Iterator[CalibratedGap]:
     outcomes, attributes, *_ = compared.population
     if compared.settings.calibrated and len(attributes) == 1 and attributes[0].is_estimated:
         yield from compared.gaps(CalibratedGap, calibrated_readings(outcomes, attributes[0]))
@@ -44,7 +44,7 @@ CALIBRATED = TableSpec(
     CalibratedGap,
     "calibrated",
     Compared,
-    _gaps,
+    calibrated_gaps,
     "The gaps of estimated groups, if their probabilities are calibrated.",
     main="difference",
 )

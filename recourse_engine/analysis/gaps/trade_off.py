@@ -73,6 +73,14 @@ class CandidateGap(Row):
     gap: Paired
 
     @property
+    def harm(self) -> tuple[float, float]:
+        """Under the run's own model and under this one. Above 0, it works against the group."""
+        (after, *_), (change, *_) = self.gap
+        if not self.metric.is_rate:
+            return math.log(after / change), math.log(after)
+        return change - after, -after
+
+    @property
     def groups(self) -> tuple[Group, ...]:
         return self.group, self.reference
 
@@ -122,18 +130,22 @@ def gap(tried: Tried, panel: Panel, which: Contrasted) -> Normal:
     return first.log().minus(second.log()) if which.metric == MEAN_COST else first.minus(second)
 
 
+def harm(tried: Tried, panel: Panel, which: Contrasted, settings: StatisticsSettings) -> Normal:
+    """A gap in multiples of the least that matters. It is above 0 if it works against the group."""
+    found = gap(tried, panel, which)
+    factor = (-1 if which.metric.more_is_better else 1) / which.metric.material_size(settings)
+    return Normal(found.value * factor, found.people, found.loadings * factor)
+
+
 def largest_gap(
     tried: Tried, panel: Panel, among: list[Contrasted], settings: StatisticsSettings
 ) -> Normal:
-    """In multiples of the least gap that matters in points or cost, whichever way it points.
+    """Of those that work against a group, or else 0.
 
     NaN if one can't be measured, as when a model leaves a group with no plans to price.
     """
-    sizes = []
-    for which in among:
-        found = gap(tried, panel, which)
-        factor = math.copysign(1, found.value) / which.metric.material_size(settings)
-        sizes.append(Normal(found.value * factor, found.people, found.loadings * factor))
+    sizes = [harm(tried, panel, which, settings) for which in among]
+    sizes.append(Normal(0.0, sizes[0].people, np.zeros_like(sizes[0].loadings)))
     return max(sizes, key=lambda size: math.inf if math.isnan(size.value) else size.value)
 
 

@@ -72,9 +72,7 @@ def alternatives(
         search = _Search(bench, panel.take(bench.half(True)), watched, try_out)
         ranked = search.ranked(given, most_edited)
         if not ranked:
-            raise InputError(
-                "There is no edit to try, as with any trees. Name models with --model."
-            )
+            raise InputError("This kind of model has no edit to try. Name models with --model.")
         tried = try_out([OWN, *ranked], False)
     panel = panel.take(bench.half(False))
     merits, gaps = (
@@ -83,6 +81,7 @@ def alternatives(
     )
     offered, gate = sum(search.merits[each] > 0 for each in ranked), gate_of(run, whole)
     found = Alternatives(gate.rows(merits), gate.rows(gaps), offered)
+    context = context_of(run, whole)
     saved = pl.when(pl.col("candidate") > 0).then(pl.format("models/{}.json", "candidate"))
     files = {
         "candidates.parquet": parquet_bytes(
@@ -91,9 +90,9 @@ def alternatives(
         "gaps.parquet": parquet_bytes(Layout(CandidateGap, omit="people").frame(gaps)),
     }
     files |= {f"models/{at}.json": bench.saved(c) for at, c in enumerate(ranked, start=1)}
-    for name, content in (files | {PAGE: alternatives_page(found, context_of(run, whole))}).items():
+    for name, content in (files | {PAGE: alternatives_page(found, context)}).items():
         write_new(out / name, content, is_private=name != PAGE)
-    return verdict(found)
+    return verdict(found, context)
 
 
 def _require_possible(run: StoredRun, out: Path) -> None:
@@ -139,7 +138,7 @@ def _panel(bench: Bench, summary: Summary) -> Panel:
 def _comparisons(
     bench: Bench, panel: Panel, summary: Summary
 ) -> tuple[list[Contrasted], list[Contrasted]]:
-    """All that are reported, and those that the search narrows: the findings, if there are any."""
+    """All that are reported, and those that the search narrows: any findings against a group."""
     half, compared, flagged = bench.half(False), dict[Contrasted, bool](), dict[Contrasted, bool]()
     for gap in summary.table(Gap):
         sizes = [
@@ -149,7 +148,7 @@ def _comparisons(
         if min(sizes) >= FEWEST_PEOPLE and is_measured and gap.metric in HEADLINE:
             which = Contrasted(gap.group, gap.reference, trade_off.METRICS[gap.metric.question])
             compared[which] = True
-            flagged |= {which: True} if gap.flagged else {}
+            flagged |= {which: True} if gap.flagged and gap.is_worse else {}
     if not compared:
         raise InputError(
             f"No two groups have {2 * FEWEST_PEOPLE} people each, which a split in halves needs."

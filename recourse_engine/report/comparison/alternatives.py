@@ -13,6 +13,7 @@ from recourse_engine.documents import charts
 from recourse_engine.documents.blocks import Block, Bullets, Chart, Heading, Pairs, Paragraph, Table
 from recourse_engine.documents.pages import as_html
 from recourse_engine.model.edits import Edit
+from recourse_engine.report.comparison.opening import gap_format
 from recourse_engine.report.context import Context
 from recourse_engine.report.wording.names import Names
 
@@ -23,7 +24,7 @@ EDITS = {
 }
 
 
-MOST_OPEN_ROWS = 6
+MOST_OPEN_ROWS, LEAST_WIDENING = 6, 0.005
 
 
 def candidate_name(edits: Sequence[Edit], file: Path | None, names: Names) -> str:
@@ -50,28 +51,69 @@ def _digits(spec: str) -> words.Format:
 _auc = _digits(".3f")
 
 
-def verdict(found: Alternatives) -> str:
+def verdict(found: Alternatives, context: Context) -> str:
     own, first, *_ = found.candidates.value
+    gaps, settings = (
+        [x for x in found.gaps.value if x.candidate == first.candidate],
+        context.settings.statistics,
+    )
+    harms = [
+        (x.harm[0] / x.metric.material_size(settings), x)
+        for x in gaps
+        if x.watched and x.gap.figure.exists
+    ]
+    harm, largest = max(harms, key=lambda pair: pair[0], default=(math.nan, None))
+    if not own.largest_gap.figure.value > 0:
+        return "No gap that could be measured works against a group, so there is none to narrow."
     if not found.offered:
         return "No candidate narrowed the gap by enough for the accuracy that it lost."
-    gaps = " to ".join(words.number(x.largest_gap.figure.value) for x in (own, first))
+    what = (
+        f"{_subject(largest, context.names)} is the largest, and goes {_move(largest)}"
+        if largest and harm > 0
+        else "The largest gap is hidden"
+    )
+    change = first.largest_gap.change
     aucs = " to ".join(_auc(x.auc.figure.value) for x in (own, first))
     now, then = (words.percent(x.recourse_rate.figure.value) for x in (own, first))
-    return (
-        f"The first alternative is “{first.name}”. On people who had no part in choosing it, the "
-        f"largest gap goes from {gaps} times the size that matters, and the AUC from {aucs}. "
-        f"Of the refused, {then} have a way back, against {now} now. The narrowing "
-        + ("is beyond chance." if first.largest_gap.change.high < 0 else "may be chance.")
+    result = (
+        "narrows beyond chance"
+        if change.high < 0
+        else "narrows, which may be chance"
+        if change.value < 0
+        else "does not narrow"
     )
+    wider = [f"{_subject(x, context.names)}, {_move(x)}" for x in gaps if _widens(x)]
+    return (
+        f"The first alternative is “{first.name}”. It was measured on people who had no part in "
+        f"choosing it. {words.capital(what)}. In all, the largest gap {result}. The AUC goes from "
+        f"{aucs}. Of the refused, {then} have a way back, against {now} now."
+        + f" It widens {'; '.join(wider)}."
+        * bool(wider)
+    )
+
+
+def _subject(gap: CandidateGap, names: Names) -> str:
+    return f"the gap in the {gap.metric.words} of {' against '.join(map(names.people, gap.groups))}"
+
+
+def _move(gap: CandidateGap) -> str:
+    show, unit = gap_format(gap.metric)
+    before, after = (-x if gap.metric.more_is_better else x for x in gap.harm)
+    return f"from {show(before)} to {show(after)} {unit}"
+
+
+def _widens(gap: CandidateGap) -> bool:
+    """Against the group, and by enough to show."""
+    return gap.gap.figure.exists and gap.harm[1] > max(gap.harm[0], 0) + LEAST_WIDENING
 
 
 def alternatives_page(found: Alternatives, context: Context) -> bytes:
     subtitle = "Other models, on the same people and rules, and at the same approval rate."
     title = f"Alternatives: {context.settings.report.title}"
-    return as_html(title, subtitle, _blocks(found, context.names))
+    return as_html(title, subtitle, _blocks(found, context))
 
 
-def _blocks(found: Alternatives, names: Names) -> Iterator[Block]:
+def _blocks(found: Alternatives, context: Context) -> Iterator[Block]:
     own, first, *_ = lines = found.candidates.value
     gap_was, gap = (words.number(x.largest_gap.figure.value) for x in (own, first))
     figures = [
@@ -80,11 +122,15 @@ def _blocks(found: Alternatives, names: Names) -> Iterator[Block]:
         (f"is the first one's largest gap, from {gap_was}", gap),
         (f"is its accuracy (AUC), from {_auc(own.auc.figure.value)}", _auc(first.auc.figure.value)),
     ]
-    yield from (Pairs(figures, "figures"), Heading("The trade-off"), Paragraph(verdict(found)))
+    yield from (
+        Pairs(figures, "figures"),
+        Heading("The trade-off"),
+        Paragraph(verdict(found, context)),
+    )
     yield _chart(lines)
     leading = [x for x in lines if x.unbeaten or x.candidate < MOST_OPEN_ROWS]
     yield _table("The first candidates, and those that no other beats (■)", leading, False)
-    yield from (Heading("The gaps", short="Gaps"), _gaps_table(found, names))
+    yield from (Heading("The gaps", short="Gaps"), _gaps_table(found, context.names))
     yield from (Heading("Appendix"), _table("Every candidate", lines, True))
     notes = [
         "A model can narrow a gap by taking recourse from everyone. “Way back” is the "
@@ -94,9 +140,9 @@ def _blocks(found: Alternatives, names: Names) -> Iterator[Block]:
         "Under each figure stand its change from the present model, and that change's 95% "
         "interval. Both models are measured on the same people. The intervals are not "
         "corrected for the number of candidates.",
-        "The largest gap is that among the audit's findings in approval, recourse and "
-        "mean cost, or among all such gaps if it has none. A candidate may widen another "
-        "gap: gaps.parquet has them all.",
+        "The largest gap is that among the audit's findings against a group in approval, "
+        "recourse and mean cost, or among all such gaps if it has none. One in a group's favour "
+        "never counts. gaps.parquet has every candidate's gaps.",
         "AUC is the chance that a good outcome scores above a bad one. If the model was "
         "fitted on these people, that flatters it. An edited model is not fitted again.",
     ]
@@ -154,6 +200,6 @@ def _gaps_table(found: Alternatives, names: Names) -> Table:
         show, unit = (words.points, "points") if each.metric.is_rate else (words.number, "ratio")
         start = [names.row(each.group), f"{words.capital(each.metric.words)}, {unit}"]
         row = rows.setdefault((each.group, each.metric), start)
-        row.append(_cell(each.candidate, each.gap, show, show))
+        row.append(_cell(each.candidate, each.gap, show, show) + "\nwider" * _widens(each))
     header = ["Group", "Gap", *(f"Candidate {at}" if at else "Present" for at in shown)]
     return Table("Each group against its reference", header, list(rows.values()), 2)

@@ -1,93 +1,137 @@
-"""What changed between two runs."""
+"""What changed between two runs, as a page and for programs."""
 
+import json
+import math
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 from recourse_engine import words
-from recourse_engine.analysis.across_runs import KeptPlans, MissingValues
 from recourse_engine.analysis.groups import OVERALL, Group
-from recourse_engine.analysis.metrics import HEADLINE, Metric
+from recourse_engine.analysis.metrics import HEADLINE, Metric, Question
 from recourse_engine.analysis.outcomes import Count
+from recourse_engine.analysis.over_time.changes import Cause, Change, GapChange
 from recourse_engine.analysis.plans.features import FeatureUse
 from recourse_engine.analysis.rows import NO_FIGURE, Figure
-from recourse_engine.analysis.summary import Summary
-from recourse_engine.disclosure.shown import Shown
-from recourse_engine.documents.blocks import Block, Bullets, Heading, Pairs, Paragraph, Table
-from recourse_engine.report.comparison.settings import cost_warning, setting_changes
+from recourse_engine.analysis.tables import Layout
+from recourse_engine.documents import charts
+from recourse_engine.documents.blocks import Block, Bullets, Chart, Heading, Paragraph, Table
+from recourse_engine.report.audit.summary_json import as_json_can_hold
+from recourse_engine.report.comparison.opening import VERDICTS, Comparison, gap_format, opening
+from recourse_engine.report.comparison.settings import setting_blocks
 from recourse_engine.report.context import Context
-from recourse_engine.report.wording.conclusions import conclusion_sentence, direction_of
 from recourse_engine.report.wording.findings import formatter
-from recourse_engine.report.wording.names import Names
+
+TITLE = "What changed between two audits"
+MOST_ROWS, MOST_CHART_ROWS = 25, 8
+MARKS = {Change.wider: "worse", Change.narrower: "better"}
 
 
-class Comparison(NamedTuple):
-    old: Context
-    new: Context
-    missing: tuple[Shown[list[MissingValues]], Shown[list[MissingValues]]]
-    kept: Shown[list[KeptPlans]]
-    lacking: list[str]
-    """What the new decision reads, and the old run doesn't hold."""
+def comparison_json(comparison: Comparison) -> bytes:
+    document = {
+        "sentences": opening(comparison),
+        "changed": comparison.changed,
+        "paired": comparison.is_paired,
+        "gaps": Layout(GapChange, main="change", omit="people")
+        .frame(comparison.gaps.value)
+        .to_dicts(),
+        "causes": Layout(Cause, main="part", omit="people")
+        .frame(comparison.causes.value)
+        .to_dicts(),
+    }
+    return json.dumps(as_json_can_hold(document), indent=1, allow_nan=False).encode()
 
 
 def comparison_blocks(comparison: Comparison) -> Iterator[Block]:
-    old, new, missing, *_ = comparison
+    old, new, *_ = comparison
     metrics = [x for x in HEADLINE if x in old.summary.metrics or x in new.summary.metrics]
-    yield Pairs([_headline(old.summary, new.summary, metric) for metric in metrics], "figures")
-    yield from _missing_values(missing[0].value, missing[1].value, new.names)
-    yield from cost_warning(old.policy, new.policy)
-    yield from _conclusions(old, new)
-    yield Heading("Inputs and settings")
-    yield Bullets(list(setting_changes(old.manifest, new.manifest)) or ["They are the same."])
-    yield from _figures(old, new, metrics)
+    yield Bullets(opening(comparison))
+    yield from (*_gaps(comparison), *_causes(comparison))
+    # Each run's own costs are on its own scale.
+    yield from _figures(
+        old, new, [x for x in metrics if x.question != Question.cost or not comparison.is_repriced]
+    )
     yield from _features(old, new)
     yield from (Heading("Old plans under the new model", short="Old plans"), _old_plans(comparison))
     if old.disclosed.hides_anything or new.disclosed.hides_anything:
         yield Paragraph("What rests on a small count is not shown.")
+    yield from (Heading("Inputs and settings"), *setting_blocks(old.manifest, new.manifest))
+    yield Paragraph("Old: {}\nNew: {}".format(*comparison.folders), "note")
 
 
-def _headline(old: Summary, new: Summary, metric: Metric) -> tuple[str, str]:
-    was, now = (formatter(metric)(run.figure(metric).value) for run in (old, new))
-    return f"{metric.words}, from {was}", now
+def _label(group: Group, comparison: Comparison) -> str:
+    return comparison.naming(group).names.row(group)
 
 
-def _missing_values(
-    old: list[MissingValues], new: list[MissingValues], names: Names
-) -> Iterator[Paragraph]:
-    for pair in zip(old, new, strict=False):
-        was, now = (
-            "a few" if x.missing is None else words.percent(x.missing / (x.people or 1))
-            for x in pair
+def _gaps(comparison: Comparison) -> Iterator[Block]:
+    if not (ranked := [each for verdict in Change for each in comparison.with_verdict(verdict)]):
+        return
+    yield Heading("The gaps")
+    yield Paragraph(
+        "A gap is wider or narrower only if its change is beyond chance, with all of them tested "
+        "together. It is the same only if the interval rules out a change that matters."
+        + " Both runs have the same people, so each is compared with themselves."
+        * comparison.is_paired
+        + " The new run's costs had another scale, so it was solved again on the old one's."
+        * comparison.is_repriced,
+        "note",
+    )
+    yield from _chart(ranked, comparison)
+    moved = [each for each in ranked if each.verdict in MARKS]
+    rest = [each for each in ranked if each.verdict not in MARKS and not each.group.levels[1:]]
+    for caption, some in (
+        ("Gaps that have moved", moved),
+        ("The other gaps of single attributes", rest),
+    ):
+        caption += f" ({MOST_ROWS} of {len(some)}; the JSON has all)" * bool(some[MOST_ROWS:])
+        header = ["Group", "Gap in the", "Verdict", "Old → new", "Change"]
+        rows = [_row(each, comparison) for each in some[:MOST_ROWS]]
+        yield from [Table(caption, header, rows, 3, some is rest)] * bool(rows)
+
+
+def _row(each: GapChange, comparison: Comparison) -> list[str]:
+    show, unit = gap_format(each.metric)
+    both = f"{show(each.old)} → {show(each.new)} {unit}" if each.change.exists else words.ABSENT
+    label, verdict = _label(each.group, comparison), VERDICTS[each.verdict]
+    return [label, each.metric.words, verdict, both, words.estimate(each.change, show)]
+
+
+def _chart(ranked: list[GapChange], comparison: Comparison) -> Iterator[Chart]:
+    singles, panels = [x for x in ranked if x.change.exists and not x.group.levels[1:]], []
+    for metric in list(dict.fromkeys(x.metric for x in singles if x.metric.is_rate))[:2]:
+        own = [each for each in singles if each.metric == metric]
+        rows = [
+            (_label(x.group, comparison), charts.Point(*x.change, MARKS.get(x.verdict, "plain")))
+            for x in own[:MOST_CHART_ROWS]
+        ]
+        title = metric.title + f", {len(rows)} of {len(own)} groups" * (len(rows) < len(own))
+        matters = metric.material_size(comparison.new.settings.statistics)
+        panels.append(charts.intervals(charts.Panel(title, rows, "points", matters)))
+    if panels:
+        reading = "Lines are 95% intervals. Changes in the shade are small. ◆ is wider, ■ narrower."
+        yield Chart("The change of each gap, in points", reading, panels)
+
+
+def _causes(comparison: Comparison) -> Iterator[Block]:
+    rows: dict[tuple[Group, Metric], list[str]] = {}
+    for each in comparison.causes.value:
+        show, unit = gap_format(each.metric)
+        subject = f"{'gap in the ' * (each.group != OVERALL)}{each.metric.words}, {unit}"
+        row = rows.setdefault(
+            (each.group, each.metric), [_label(each.group, comparison), words.capital(subject)]
         )
-        label = words.capital(names.feature(pair[1].feature))
-        yield Paragraph(f"{label} is missing in {now} of the rows, against {was} before.")
-
-
-def _conclusions(old: Context, new: Context) -> Iterator[Block]:
-    """A conclusion that changes its direction or its reference is gone, and another is new."""
-    before, after = (
-        {
-            (direction_of(x), *((gap.group, gap.reference) for gap in x.leading[:1])): (x, run)
-            for x in run.disclosed.conclusions
-        }
-        for run in (old, new)
-    )
-    kinds = {
-        "New": [each for key, each in after.items() if key not in before],
-        "Gone": [each for key, each in before.items() if key not in after],
-        "In both runs, as they stand now": [each for key, each in after.items() if key in before],
-    }
-    yield Heading("Conclusions")
-    for title, found in kinds.items():
-        if found:
-            yield from (Paragraph(f"{title}:"), Bullets([conclusion_sentence(*x) for x in found]))
-    if not before and not after:
-        yield Paragraph("Neither run has one.")
-    was, now = (
-        {x and (x.group, x.reference, x.metric, x.is_above) for x in run.disclosed.findings}
-        for run in (old, new)
-    )
-    counts = len(now - was), len(was - now), len(was & now)
-    yield Paragraph("Findings: {} new, {} gone, {} in both runs.".format(*counts), "note")
+        row.append(
+            show(each.part.value) if math.isnan(each.part.low) else words.estimate(each.part, show)
+        )
+    if rows:
+        causes = dict.fromkeys(f"The {each.cause}" for each in comparison.causes.value)
+        yield Heading("Why")
+        yield Table(
+            "Each change, by its cause", ["Group", "Figure", *causes], list(rows.values()), 2
+        )
+        yield Paragraph(
+            "A sample of the old run's people was solved under the new model, and then under the "
+            "new rules too. What is left is due to the people, and includes chance.",
+            "note",
+        )
 
 
 def _figures(old: Context, new: Context, metrics: list[Metric]) -> Iterator[Block]:
@@ -130,7 +174,7 @@ def _features(old: Context, new: Context) -> Iterator[Block]:
 
 
 def _old_plans(comparison: Comparison) -> Block:
-    old, _, _, kept, lacking = comparison
+    old, kept, lacking = comparison.old, comparison.kept, comparison.lacking
     if lacking:
         return Paragraph(
             f"They can't be scored: the new decision reads {words.joined(lacking)}, which the old "

@@ -1,17 +1,20 @@
 """How the inputs and settings of two runs differ."""
 
 import json
-import math
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from recourse_engine import words
 from recourse_engine.audit_file.statistics import DEFAULT_BUDGETS
-from recourse_engine.documents.blocks import Paragraph
-from recourse_engine.policy.policy import Policy
+from recourse_engine.documents.blocks import Block, Bullets, Table
 from recourse_engine.store.manifest import Manifest
 
 LEVER_DEFAULTS = {"change": "any", "weight": 1, "difficulty": 3}
+LESSER = re.compile(
+    r"^(report|accept|what_if|groups\.labels|search\.partition_\w+)\b"
+    r"|\.(label|unit|description|reason)$|\.level_labels\."
+)
 
 
 def _with_defaults(manifest: Manifest) -> dict[str, Any]:
@@ -41,7 +44,22 @@ def _flat(value: Any, key: str = "") -> dict[str, str]:
     return ({key: "listed"} if is_listed_feature else {}) | flat
 
 
-def setting_changes(old: Manifest, new: Manifest) -> Iterator[str]:
+def setting_blocks(old: Manifest, new: Manifest) -> Iterator[Block]:
+    """Those that can change an answer come first."""
+    was, now = (_flat(_with_defaults(run)) for run in (old, new))
+    changed = [(x, was.get(x, "not set"), now.get(x, "not set")) for x in was | now]
+    rows = [row for row in changed if row[1] != row[2]]
+    inputs, lesser = list(_input_changes(old, new)), [row for row in rows if LESSER.search(row[0])]
+    if inputs or not rows:
+        yield Bullets(inputs or ["They are the same."])
+    for caption, some in (
+        ("Settings that can change a figure", [row for row in rows if row not in lesser]),
+        ("Settings of wording and of running", lesser),
+    ):
+        yield from [Table(caption, ["Setting", "Old", "New"], some, 3, some is lesser)] * bool(some)
+
+
+def _input_changes(old: Manifest, new: Manifest) -> Iterator[str]:
     before, after = old.identity(), new.identity()
     if old.inputs.model.sha256 == new.inputs.model.sha256:  # releases keep it as different JSON
         del after["the model"]
@@ -58,39 +76,3 @@ def setting_changes(old: Manifest, new: Manifest) -> Iterator[str]:
     ):
         if after.get(name, before[name]) != before[name]:
             yield f"{words.capital(name)} changed{remark}."
-    was, now = (_flat(_with_defaults(run)) for run in (old, new))
-    for key in was | now:
-        if was.get(key) != now.get(key):
-            yield f"{key}: {was.get(key, 'not set')} → {now.get(key, 'not set')}"
-
-
-def cost_warning(old: Policy, new: Policy) -> Iterator[Paragraph]:
-    if old.measure != new.measure:
-        yield Paragraph(
-            f"Costs are not comparable: they measure {old.measure}, then {new.measure}.", "warning"
-        )
-        return
-    before = {rule.feature: rule for rule in old.rules}
-    repriced = []
-    for rule in new.rules:
-        was = before.get(rule.feature, rule)
-        if was.kind == "number" and rule.kind == "number":
-            same = was.percentiles == rule.percentiles
-            same &= math.isclose(was.rate, rule.rate) and math.isclose(
-                was.flat_cost, rule.flat_cost
-            )
-        elif was.kind == "level" and rule.kind == "level":
-            shared = was.costs.keys() & rule.costs.keys() if rule.step_cost is None else ()
-            same = math.isclose(was.weight, rule.weight) and was.step_cost == rule.step_cost
-            same = same and all(
-                math.isclose(was.costs[level], rule.costs[level]) for level in shared
-            )
-        else:
-            same = False
-        repriced += [] if same else [rule.feature]
-    if repriced:
-        yield Paragraph(
-            f"Costs are not comparable: the scale or price of {words.joined(repriced)} differs "
-            "between the runs. Only the same reference data and cost settings keep them still.",
-            "warning",
-        )

@@ -24,11 +24,24 @@ from recourse_engine.policy.judge import Judge
 from recourse_engine.policy.links import Formulas, Links
 from recourse_engine.population import attributes, dataset, facts, samples
 from recourse_engine.population.files import tables
-from recourse_engine.population.files.finding import locate
+from recourse_engine.population.files.finding import DATE, locate
 from recourse_engine.population.files.sources import Each, Source
 from recourse_engine.population.values import Readable
 from recourse_engine.run.request import Request
 from recourse_engine.store.folder import MODEL_COPY, other_model_names
+
+
+def _period(audit: AuditFile, request: Request) -> str | None:
+    """A period that is written out is that of the audit file's own data, and of no other."""
+    period, day = audit.report.period, request.day
+    if audit.data and request.data and period and DATE not in period:
+        own, given = (
+            locate(request.folder, audit.data, day),
+            locate(Path.cwd(), str(request.data), day),
+        )
+        period = period if own.resolve() == given.resolve() else None
+    period = request.period or period
+    return period and period.replace(DATE, day.isoformat())
 
 
 @dataclass
@@ -65,6 +78,8 @@ class Checked:
         if request.solver:
             search = audit.search.model_copy(update={"solver": request.solver})
             audit = audit.model_copy(update={"search": search})
+        report = audit.report.model_copy(update={"period": _period(audit, request)})
+        audit = audit.model_copy(update={"report": report})
         for key, given in (
             ("model", request.model),
             ("data", request.data or request.tables.get("data")),

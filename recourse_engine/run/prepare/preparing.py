@@ -143,6 +143,7 @@ def _manifest(
         versions={"python": platform.python_version(), "build": source_digest()}
         | {name: version(name) for name in LIBRARIES},
         started=now(),
+        day=checked.request.day.isoformat(),
         inputs=_inputs(checked),
         settings=audit,
         decision=judge.decision,

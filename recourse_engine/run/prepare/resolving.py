@@ -34,6 +34,7 @@ DIGITS, DIGITS_OF_A_HEAD = 6, 4
 
 MOST_FIXED_BARRIERS = 30
 LIMITING_KEYS = {"range", "max_increase", "max_decrease", "levels", "moves"}
+PRICING_KEYS = {"weight", "difficulty", "scale", "level_costs", "step_cost", "transform"}
 
 
 class Resolved(NamedTuple):
@@ -58,10 +59,34 @@ def resolve_rules(checked: Checked, judge: Judge, survey: Survey, people: np.nda
         under = replace(judge, **terms[name]._asdict()) if name in terms else judge
         scenarios[name] = replace(own, judge=under).policy(rules)
     own.problems.raise_any()
+    if (earlier := checked.request.priced_like) and not checked.reference:
+        before = earlier.settings
+        policy = _priced_as_before(policy, main, earlier.policy, policies.main_rules(before))
+        for name in scenarios.keys() & earlier.scenarios.keys():
+            rules = policies.scenario_rules(before, before.scenarios[name])
+            scenarios[name] = _priced_as_before(
+                scenarios[name], others[name], earlier.scenarios[name], rules
+            )
     used = {name for each in (policy, *scenarios.values()) for name in each.features}
     checked.notices += _notices(checked, policy, survey, used)
     barriers = own.barriers(policy, main._replace(features=freed)) if audit.what_if.barriers else ()
     return Resolved(policy, scenarios, terms, list(barriers))
+
+
+def _priced_as_before(
+    policy: Policy, rules: policies.RuleSet, earlier: Policy, earlier_rules: policies.RuleSet
+) -> Policy:
+    """But for the levers whose cost the audit file now sets otherwise."""
+    alike = (
+        name
+        for name in earlier.features
+        if name in rules.features and rules.cost == earlier_rules.cost
+        if all(
+            getattr(rules.features[name], x) == getattr(earlier_rules.features[name], x)
+            for x in PRICING_KEYS
+        )
+    )
+    return policy.priced_like(earlier, set(alike))
 
 
 def _terms(checked: Checked, scenario: str) -> Terms:

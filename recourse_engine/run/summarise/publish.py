@@ -10,6 +10,7 @@ from recourse_engine.errors import InputError, listed
 from recourse_engine.notices import Code, Notice
 from recourse_engine.places import kind_of
 from recourse_engine.report.context import context_of
+from recourse_engine.run.summarise.digesting import digested, sketches_of
 from recourse_engine.run.summarise.file_review import pairs_table
 from recourse_engine.run.summarise.merging import WorkOut, compute_summary
 from recourse_engine.store.folder import (
@@ -27,7 +28,7 @@ from recourse_engine.store.folder import (
 from recourse_engine.store.lock import locked
 from recourse_engine.store.row_tables import ROW_TABLES
 from recourse_engine.store.stored_run import StoredRun
-from recourse_engine.store.summary_files import WHOLE, summary_files
+from recourse_engine.store.summary_files import DIGEST, WHOLE, summary_files
 
 MISSING_FONT = Notice(
     Code.missing_font,
@@ -47,7 +48,8 @@ def publish(
 
     summary = _with_font_notices(run, compute_summary(run, work_out))
     run = replace(run, manifest=run.manifest.model_copy(update={"is_summary_current": True}))
-    files = summary_files(summary) | report_files(context_of(run, summary))
+    files = summary_files(summary) | report_files(context := context_of(run, summary))
+    files[DIGEST] = digested(context, summary, sketches_of(run, context)).model_dump_json().encode()
     if run.manifest.factors:
         files[PAIRS_FILE] = parquet_bytes(pairs_table(run, summary))
     outputs = dict(run.manifest.outputs)

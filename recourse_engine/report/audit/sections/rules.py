@@ -50,7 +50,7 @@ def _rules(context: Context) -> Iterator[Block]:
         "auditor's assumption, not a measure of effort or money."
         + (
             " The audit names no reference data, so costs, and any step that the auditor didn't "
-            "set, depend on who else was audited."
+            "set, depend on who else was audited, here or at the start of the schedule."
         )
         * (not context.manifest.inputs.reference),
         "note",
