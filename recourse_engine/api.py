@@ -9,7 +9,9 @@ from typing import Any, Literal
 import polars as pl
 
 from recourse_engine.analysis.tables import catalogue
-from recourse_engine.commands.explain import explain
+from recourse_engine.commands.cases.building import Cases
+from recourse_engine.commands.cases.explain import explain
+from recourse_engine.commands.cases.finding import rows_with_id
 from recourse_engine.errors import InputError, suggestion
 from recourse_engine.report.context import context_of
 from recourse_engine.report.run_notices import warn_of_notices
@@ -70,8 +72,8 @@ class Run:
         raise InputError(f"A run has no table {name!r}. {suggestion(name, [*ROW_TABLES, *specs])}")
 
     def explain(self, person: int | str, *, arithmetic: bool = False) -> str:
-        """One person's plans in words, by id, or by row number if the audit names no id."""
-        return explain(self._stored, person, arithmetic)
+        """One person's case in words, by id, or by row number if the audit names no id."""
+        return explain(Cases(self._stored), rows_with_id(self._stored, str(person)), arithmetic)
 
 
 def open_run(folder: AnyPath) -> Run:

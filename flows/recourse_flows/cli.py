@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from contextlib import suppress
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -160,9 +161,15 @@ def explain(
     id: Annotated[str, Parameter(allow_leading_hyphen=True)],
     /,
     *,
+    row: bool = False,
+    set: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None,
+    fix: list[str] | None = None,
+    json: bool = False,
+    letter: Path | None = None,
+    template: Path | None = None,
     arithmetic: bool = False,
 ) -> None:
-    """Show one person's plans in words.
+    """Show one person's case: the decision, its reasons and the plans.
 
     Parameters
     ----------
@@ -170,13 +177,91 @@ def explain(
         The run folder.
     id
         The person's id, or their row number if the audit names no id.
+    row
+        ID is a row number, as is needed where people share an id.
+    set
+        COLUMN=VALUE. Decide and solve again with this value corrected. Repeat it for each.
+    fix
+        Solve again without this lever. Repeat it for each.
+    json
+        Print the case as JSON.
+    letter
+        A new file for their letter, that ends in .html or .pdf.
+    template
+        Your own template for the letter.
     arithmetic
         Also show what each change adds to the score.
     """
-    from recourse_engine.commands.explain import explain
+    from recourse_engine.commands.cases import explain
+    from recourse_engine.commands.cases.building import Cases
+    from recourse_engine.commands.cases.finding import rows_with_id
+    from recourse_engine.documents.text import as_text
     from recourse_engine.store.stored_run import StoredRun
 
-    print(explain(StoredRun.finished(run), id, arithmetic))
+    if template and not letter:
+        raise InputError("--template needs --letter.")
+    cases = Cases(StoredRun.finished(run))
+    rows = rows_with_id(cases.run, id, row)
+    if not (set or fix or json or letter):
+        print(explain.explain(cases, rows, arithmetic))
+        return
+    case = explain.case_of(cases, rows, explain.edits_from(cases.run, set or (), fix or ()))
+    if letter:
+        explain.write_letter(cases, case, as_path(letter), template and as_path(template))
+        _tell(f"Wrote {as_path(letter)}. It holds personal data.")
+    print(cases.account.as_json(case) if json else as_text(cases.account.blocks(case, arithmetic)))
+
+
+@app.command(sort_key=3.1)
+def review(
+    run: Path,
+    /,
+    *,
+    port: Annotated[int, Parameter(validator=validators.Number(gte=0, lte=65535))] = 0,
+    template: Path | None = None,
+) -> None:
+    """Serve a page for working through people's cases, until stopped.
+
+    Parameters
+    ----------
+    run
+        The run folder, which is only read.
+    port
+        On this machine. 0 takes any that is free.
+    template
+        Your own template for the letters.
+    """
+    from recourse_engine.commands.review.serving import serve
+    from recourse_engine.store.stored_run import StoredRun
+
+    def announce(address: str) -> None:
+        _tell("Open this address. Whoever has it can read the run's people. Ctrl-C stops it.")
+        print(address, flush=True)
+
+    with suppress(KeyboardInterrupt):
+        serve(StoredRun.finished(run), port, template and as_path(template), announce)
+
+
+@app.command(sort_key=8.1)
+def letters(run: Path, /, *, out: Path, pdf: bool = False, template: Path | None = None) -> None:
+    """Write the letter of everyone who was refused.
+
+    Parameters
+    ----------
+    run
+        The run folder.
+    out
+        A new folder. It will hold personal data.
+    pdf
+        Write PDF files, in place of web pages.
+    template
+        Your own template.
+    """
+    from recourse_engine.commands.cases.letters import write_letters
+    from recourse_engine.store.stored_run import StoredRun
+
+    given = as_path(out), "pdf" if pdf else "html", template and as_path(template)
+    _tell("\n".join(write_letters(StoredRun.finished(run), *given)))
 
 
 @app.command(sort_key=4)
@@ -350,11 +435,10 @@ def export(run: Path, file: Path, /) -> None:
     file
         A new file that ends in .csv, .parquet or .xlsx. It will hold personal data.
     """
-    from recourse_engine.commands.export import export
+    from recourse_engine.commands.cases.export import export
     from recourse_engine.store.stored_run import StoredRun
 
-    count = export(StoredRun.finished(run), file := as_path(file))
-    _tell(f"Wrote {count:,} refused people to {file}. It holds personal data.")
+    _tell(export(StoredRun.finished(run), as_path(file)))
 
 
 @app.command(sort_key=9)

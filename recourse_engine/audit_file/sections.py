@@ -112,6 +112,16 @@ class ReportSettings(Section):
     hide_below: Annotated[Whole, Field(ge=0)] = 5
 
 
+class ReasonCode(Section):
+    features: Annotated[list[Name], Field(min_length=1)] | None = None
+    text: Name | None = None
+
+
+class ReasonSettings(Section):
+    against: Literal["just_approved", "everyone"] = "just_approved"
+    codes: dict[Name, ReasonCode] = {}
+
+
 QUICK_NODES = 40_000
 
 
@@ -222,6 +232,7 @@ class AuditFile(Section):
     statistics: StatisticsSettings = StatisticsSettings()
     scenarios: Annotated[dict[str, ScenarioSettings], Field(max_length=limits.SCENARIOS)] = {}
     what_if: WhatIfSettings = WhatIfSettings()
+    reasons: ReasonSettings = ReasonSettings()
     report: ReportSettings = ReportSettings()
     search: SearchSettings = SearchSettings()
     csv: CsvSettings = CsvSettings()

@@ -5,11 +5,13 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict
 from datetime import date
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import jinja2
+from markupsafe import Markup
 
 from recourse_engine.documents.blocks import Block
 from recourse_engine.words import printable, short
@@ -37,23 +39,32 @@ def _printable(value: Any) -> Any:
     return printable(value) if isinstance(value, str) else value
 
 
+@cache
+def templates(*more: Path) -> jinja2.Environment:
+    """Ours, and those in more folders, which may include ours."""
+    loader = jinja2.FileSystemLoader([*more, TEMPLATES])
+    return jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+
+
 def as_html(title: str, subtitle: str, blocks: Iterable[Block], has_contents: bool = True) -> bytes:
-    loader = jinja2.FileSystemLoader(TEMPLATES)
-    templates = jinja2.Environment(
-        loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
-    )
-    return (
-        templates.get_template("report.html")
-        .render(_document(title, subtitle, blocks), has_contents=has_contents)
-        .encode()
-    )
+    page = templates().get_template("report.html")
+    return page.render(_document(title, subtitle, blocks), has_contents=has_contents).encode()
 
 
-def as_pdf(title: str, subtitle: str, blocks: Iterable[Block], day: date) -> bytes:
+def as_part_of_a_page(blocks: Iterable[Block]) -> Markup:
+    return Markup(templates().get_template("blocks.html").render(_document("", "", blocks)))
+
+
+def as_pdf(
+    title: str, subtitle: str, blocks: Iterable[Block], day: date, points: float = 8.5
+) -> bytes:
     """Text reaches Typst as data, so none of it is read as markup."""
     import typst
 
-    document = _document(title, subtitle, blocks) | {"date": [day.year, day.month, day.day]}
+    document = _document(title, subtitle, blocks) | {
+        "date": [day.year, day.month, day.day],
+        "points": points,
+    }
     text = json.dumps(document, ensure_ascii=False)
     # A character that no font has is written as its number, so that two names still differ.
     text = text.translate({code: f"[U+{code:04X}]" for code in _in_no_font(text)})

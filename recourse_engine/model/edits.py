@@ -59,7 +59,9 @@ def edited(model: Model, edit: Edit, counts: Counts) -> Model:
         derived = {name: text for name, text in model.derived.items() if name in model.inputs}
         model = replace(model, derived=derived)
     read = {model.index[name] for name in model.inputs}
-    return replace(model, gaps=tuple(gap for gap in model.gaps if gap.features[0] in read))
+    gaps = tuple(gap for gap in model.gaps if gap.features[0] in read)
+    codes = tuple(each for each in model.reason_codes if read.issuperset(each.features))
+    return replace(model, gaps=gaps, reason_codes=codes)
 
 
 def _without_splits(forest: Forest, features: Collection[int]) -> Forest:

@@ -57,6 +57,8 @@ class Model:
     forests: tuple[Forest, ...] = ()
     gaps: tuple[Term, ...] = ()
     """Tables of one feature, which are true in the cells that the model can't score."""
+    reason_codes: tuple[Term, ...] = ()
+    """Tables of text: the code that a card gives to each of its bins, or none."""
     kind: str = "EBM"
     """For a reader."""
     arithmetic: Arithmetic = "ebm"
@@ -95,6 +97,19 @@ class Model:
             intercept=0.0 if self.offset_replaces_intercept else self.intercept,
         )
 
+    def with_usual(self, people: np.ndarray) -> "Model":
+        """Each input's median among these, or its commonest level that the model knows."""
+        usual = {}
+        for name, feature in self.inputs.items():
+            values = people[:, self.index[name]]
+            if feature.levels is None:
+                values = np.sort(values[np.isfinite(values)])
+                usual[name] = float(values[(len(values) - 1) // 2]) if len(values) else 0.0
+            else:
+                known = values[values < len(feature.levels)].astype(int)
+                usual[name] = float(np.bincount(known, minlength=1).argmax())
+        return replace(self, usual=usual)
+
     def over(self, features: Sequence[Feature]) -> "Model":
         """The same scores, from a matrix with these columns. They may have more cuts and levels."""
         index = {feature.name: at for at, feature in enumerate(features)}
@@ -107,6 +122,7 @@ class Model:
             slopes=tuple(slope._replace(feature=places[slope.feature]) for slope in self.slopes),
             forests=tuple(forest.moved(places, cells) for forest in self.forests),
             gaps=tuple(gap.moved(places, cells) for gap in self.gaps),
+            reason_codes=tuple(codes.moved(places, cells) for codes in self.reason_codes),
             offset=None if self.offset is None else places[self.offset],
             head=self.head and self.head.over(features),
         )

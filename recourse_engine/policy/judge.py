@@ -1,8 +1,8 @@
 """The lender's whole decision, on matrices of people: models, threshold, knock-outs and links."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -135,6 +135,13 @@ class Judge:
         for name, column in zip(followers, values, strict=True):
             after[:, self.model.index[name]] = column
         return after
+
+    def deriving(self, names: Collection[str]) -> "Judge":
+        """In which only these derived columns follow. The others keep what they are given."""
+        links = self.links
+        derived = {name: text for name, text in links.derived.items() if name in names}
+        helpers = tuple(name for name in links.helpers if name in derived)
+        return replace(self, links=replace(links, derived=derived, helpers=helpers))
 
     def wins(self, old: np.ndarray, new: np.ndarray, margin: float) -> np.ndarray:
         """Whether each plan is approved by every model, whatever the constraints say."""

@@ -165,6 +165,7 @@ class Manifest(BaseModel):
                 "report": True,
                 "accept": True,
                 "statistics": True,
+                "reasons": {"codes"},
                 "groups": {"reference", "intersect", "labels"},
             }
             wording = {"label", "unit", "description", "reason", "level_labels"}

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from recourse_engine.analysis.plans.principal_reasons import Baseline
 from recourse_engine.model.model import Model
 from recourse_engine.policy.judge import Judge
 from recourse_engine.policy.own_columns import scores_along
@@ -34,8 +35,7 @@ class Profile:
     trends: dict[str, int] = field(default_factory=dict)
     baseline: dict[str, float] = field(default_factory=dict)
     """See `Attribution`."""
-    just_approved: dict[str, float] | None = None
-    """What principal reasons are measured from."""
+    reasons: Baseline | None = None
     blank_record: dict[str, float | None] | None = None
     """The inputs of a block of identical records. None stands for a missing value."""
 

@@ -3,7 +3,7 @@
 #let (year, month, day) = doc.date
 
 #set document(title: doc.title, date: datetime(year: year, month: month, day: day))
-#set text(font: "DejaVu Sans", size: 8.5pt, lang: "en")
+#set text(font: "DejaVu Sans", size: doc.points * 1pt, lang: "en")
 #set par(leading: 0.62em, spacing: 1.05em)
 #set list(spacing: 0.85em)
 #set page(paper: "a4", margin: (x: 18mm, y: 18mm), footer: context text(7.5pt, grey)[
@@ -106,7 +106,9 @@
 }
 
 // What is signed goes on one page, in smaller type if need be.
-#let signed = doc.blocks.map(it => it.kind).position(kind => kind == "sign-off") + 1
+#let signed = doc.blocks.map(it => it.kind).position(kind => kind == "sign-off")
+#let is-signed = signed != none
+#let signed = if is-signed { signed + 1 } else { 0 }
 #let opening = {
   block(below: 0.9em, text(16pt, weight: "bold", doc.title))
   text(8pt, grey, doc.subtitle)
@@ -116,7 +118,7 @@
   let (width, height) = (page.width - 36mm, page.height - 36mm)
   let at(share) = block(width: width / share, opening)
   let fitting = (100%, 95%, 90%, 85%).find(share => measure(at(share / 100%)).height * share <= height)
-  if fitting == none { opening } else {
+  if fitting == none or not is-signed { opening } else {
     place(scale(fitting, origin: top + left, at(fitting / 100%)))
     pagebreak()
   }

@@ -189,15 +189,13 @@ def _second_chance(calibrator: Any, values: np.ndarray) -> np.ndarray:
 
 
 def _with_usual_record(model: Model, reader: _Reader) -> Model:
-    """Each column's median, or its commonest level."""
-    sample, usual = reader.book.sample(reader.names), {}
-    for name, feature in model.inputs.items():
+    sample, columns = reader.book.sample(reader.names), []
+    for name, feature in model.by_name.items():
         if name not in sample:
             values = reader.book.values.get(name, np.zeros(1))
-            usual[name] = float(np.nan_to_num(np.nanmedian(values), posinf=0, neginf=0))
+            columns.append(np.full(len(sample), np.nanmedian(values)))
         elif feature.levels is None:
-            usual[name] = float(np.nan_to_num(sample[name].astype(float).quantile(0.5, "lower")))
+            columns.append(sample[name].astype(float).to_numpy())
         else:
-            commonest = [level_key(level) for level in sample[name].mode()] or feature.levels
-            usual[name] = float(feature.level_codes(commonest[:1])[0] % len(feature.levels))
-    return replace(model, usual=usual)
+            columns.append(feature.level_codes([level_key(level) for level in sample[name]]))
+    return model.with_usual(np.column_stack(columns))

@@ -41,9 +41,11 @@ def read_pmml(content: bytes) -> Built:
     if card.get("isScorable") in ("false", "0"):
         raise InputError("The PMML file says that its scorecard is not for scoring.")
     fields, final = dict(_fields(root, card)), final_score(card)
-    tables, rates = [], dict[str, np.ndarray]()
+    tables, rates, reason_codes = [], dict[str, np.ndarray](), []
     for characteristic in card.iter("Characteristic"):
-        table, by_cell = _table(characteristic, fields)
+        table, by_cell, codes = _table(characteristic, fields)
+        if table.features and any(codes.flat):
+            reason_codes.append(replace(table, table=codes.astype(str)))
         tables.append(replace(table, table=table.table * final.rate))
         if by_cell.any():
             name = list(fields)[table.features[0]]
@@ -58,6 +60,8 @@ def read_pmml(content: bytes) -> Built:
         features=(*built.model.features, *(Feature(name, np.zeros(0)) for name in formulas)),
         slopes=tuple(Slope(len(features) + at, 1.0, 0.0) for at in range(len(formulas))),
         derived=formulas,
+        sources={f"{name} points": [name] for name in rates},
+        reason_codes=tuple(reason_codes),
     )
     return built
 
@@ -102,8 +106,10 @@ def _fields(root: Element, card: Element) -> Iterator[tuple[str, Field]]:
         yield name, Field(declared[name], uses.get(name, Element("MiningField")), mine)
 
 
-def _table(characteristic: Element, fields: dict[str, Field]) -> tuple[Term, np.ndarray]:
-    """And for each cell, how fast its points rise with the field."""
+def _table(
+    characteristic: Element, fields: dict[str, Field]
+) -> tuple[Term, np.ndarray, np.ndarray]:
+    """And for each cell, how fast its points rise with the field, and its reason code."""
     names = list(dict.fromkeys(test.attrib["field"] for test in _tests(characteristic)))
     shape = [fields[name].feature.cell_count for name in names]
     limits.require_at_most(
@@ -111,7 +117,7 @@ def _table(characteristic: Element, fields: dict[str, Field]) -> tuple[Term, np.
     )
     cells = [fields[name].by_cell() for name in names]
     values = dict(zip(names, np.ix_(*(seen for seen, _ in cells)), strict=True))
-    points, rates = np.full(shape, np.nan), np.zeros(shape)
+    points, rates, codes = np.full(shape, np.nan), np.zeros(shape), np.full(shape, "", object)
     is_one_number = len(names) == 1 and fields[names[0]].feature.levels is None
     for attribute in reversed(characteristic.findall("Attribute")):
         (predicate,) = (child for child in attribute if child.tag in PREDICATES)
@@ -120,13 +126,16 @@ def _table(characteristic: Element, fields: dict[str, Field]) -> tuple[Term, np.
             _points(attribute, names * is_one_number),
         )
         points, rates = np.where(holds, line.start, points), np.where(holds, line.rate, rates)
+        code = attribute.get("reasonCode") or characteristic.get("reasonCode", "")
+        codes = np.where(holds, code, codes)
     if rates.any():
         is_replaced = cells[0][0] != fields[names[0]].as_given()
         points += np.where(is_replaced & (rates != 0), rates * cells[0][0], 0.0)
         rates[is_replaced] = 0.0
     for axis, (_, is_invalid) in enumerate(cells):
         np.moveaxis(points, axis, 0)[is_invalid] = np.nan
-    return Term(tuple(map(list(fields).index, names)), points, tuple(map(np.arange, shape))), rates
+    term = Term(tuple(map(list(fields).index, names)), points, tuple(map(np.arange, shape)))
+    return term, rates, codes
 
 
 def _points(attribute: Element, names: list[str]) -> Straight:

@@ -15,7 +15,7 @@ from recourse_engine.model.slope import Slope
 from recourse_engine.model.table import Term
 
 MARK, VERSION = "recourse_audit_model", 1
-ARRAYS = ("features", "terms", "gaps", "slopes", "forests", "head")
+ARRAYS = ("features", "terms", "gaps", "reason_codes", "slopes", "forests", "head")
 SET_BY_THE_AUDIT = ("offset",)
 PLAIN = [field.name for field in fields(Model) if field.name not in (*ARRAYS, *SET_BY_THE_AUDIT)]
 
@@ -37,6 +37,7 @@ def _document(model: Model) -> dict[str, Any]:
         "features": [_fields_of(feature) for feature in model.features],
         "terms": [_fields_of(term) for term in model.terms],
         "gaps": [_fields_of(gap) for gap in model.gaps],
+        "reason_codes": [_fields_of(codes) for codes in model.reason_codes],
         "slopes": [slope._asdict() for slope in model.slopes],
         "forests": [
             _fields_of(forest) | {"nodes": {name: forest.nodes[name] for name in NODE.names or ()}}
@@ -63,6 +64,7 @@ def read_stored_json(document: dict[str, Any]) -> Model:
         features=features,
         terms=tuple(_term(term, features, float) for term in document["terms"]),
         gaps=tuple(_term(gap, features, bool) for gap in document["gaps"]),
+        reason_codes=tuple(_term(x, features, str) for x in document.get("reason_codes", ())),
         slopes=tuple(Slope(**slope) for slope in document["slopes"]),
         forests=tuple(_forest(forest, features) for forest in document["forests"]),
         head=_head(document.get("head")),

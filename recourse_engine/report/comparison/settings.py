@@ -12,7 +12,7 @@ from recourse_engine.store.manifest import Manifest
 
 LEVER_DEFAULTS = {"change": "any", "weight": 1, "difficulty": 3}
 LESSER = re.compile(
-    r"^(report|accept|what_if|groups\.labels|search\.partition_\w+)\b"
+    r"^(report|accept|reasons\.codes|what_if|groups\.labels|search\.partition_\w+)\b"
     r"|\.(label|unit|description|reason)$|\.level_labels\."
 )
 

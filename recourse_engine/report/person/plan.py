@@ -1,23 +1,22 @@
-"""One person's plan, or lack of one, in words."""
+"""One person's plan in words."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from recourse_engine import words
-from recourse_engine.analysis.plans.attribution import Attribution
-from recourse_engine.documents.blocks import Block, Paragraph, Table
+from recourse_engine.documents.blocks import Table
 from recourse_engine.model.decision import Decision
 from recourse_engine.report.wording.names import Names
 
-MOST_OBSTACLES = 5
+Value = float | str | None
 
 
 class Change(NamedTuple):
     feature: str
-    old: float | str | None
-    new: float | str
+    old: Value
+    new: Value
     cost: float | None = None
     """None for a column that only follows."""
 
@@ -85,29 +84,9 @@ def in_words(change: Change, names: Names) -> str:
     )
 
 
-def obstacles(
-    person: np.ndarray,
-    values: dict[str, float | str | None],
-    names: Names,
-    attribution: Attribution,
-    rises: bool,
-) -> Iterator[Block]:
-    """`values` holds the person's fixed features."""
-    (effects,) = attribution.pulls(attribution.scores(person[None, :]), list(values))
-    side = 1 if rises else -1
-    ranked = sorted(zip(values, effects, strict=True), key=lambda pair: side * pair[1])
-    rows = [
-        [names.feature(name), names.value(name, values[name]), words.signed(effect)]
-        for name, effect in ranked[:MOST_OBSTACLES]
-        if side * effect < 0
-    ]
-    if rows:
-        caption = "These fixed features hold them back most, against an average person."
-        yield Table(caption, ["Feature", "Value", "Effect on the score"], rows, 2)
-    else:
-        yield Paragraph(
-            "No fixed feature counts against them: the limits on change hold them back."
-        )
+def correction_in_words(change: Change, names: Names) -> str:
+    old, new = (names.value(change.feature, value) for value in (change.old, change.new))
+    return f"{names.feature(change.feature)} is {new}, not {old}"
 
 
 def listed_changes(lines: Iterable[Mapping[str, Any]]) -> list[Change]:

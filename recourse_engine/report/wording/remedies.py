@@ -10,24 +10,28 @@ from recourse_engine.analysis.metrics import APPROVAL, APPROVALS, MEAN_COST, REC
 from recourse_engine.analysis.outcomes import Count
 from recourse_engine.analysis.rows import Figure
 from recourse_engine.policy.barriers import Kind
+from recourse_engine.policy.policy import Policy
 from recourse_engine.report.context import Context
 from recourse_engine.report.wording.conclusions import main_conclusions
+from recourse_engine.report.wording.names import Names
 
 NOTABLE, SMALL_STEP = 0.005, 0.03
 MEASURED_AS = {Question.recourse: RECOURSE, Question.cost: MEAN_COST}
 
 
-def barrier_name(barrier: Freed, context: Context) -> str:
-    feature = context.names.feature(
-        barrier.rule.removesuffix(".range" * (barrier.kind == Kind.range))
-    )
+def barrier_name(kind: Kind, rule: str, names: Names, policy: Policy) -> str:
+    feature = names.feature(rule.removesuffix(".range" * (kind == Kind.range)))
     return {
-        Kind.knock_out: f"the knock-out “{barrier.rule}”",
-        Kind.constraint: f"the constraint “{barrier.rule}”",
+        Kind.knock_out: f"the knock-out “{rule}”",
+        Kind.constraint: f"the constraint “{rule}”",
         Kind.range: f"the limit on how far {feature} may move",
         Kind.fixed: f"the rule that {feature} can't change",
-        Kind.cap: f"the cap of {words.counted(context.policy.max_changes or 0, 'change')}",
-    }[barrier.kind]
+        Kind.cap: f"the cap of {words.counted(policy.max_changes or 0, 'change')}",
+    }[kind]
+
+
+def name_of_barrier(barrier: Freed, context: Context) -> str:
+    return barrier_name(barrier.kind, barrier.rule, context.names, context.policy)
 
 
 def ranked_barriers(context: Context) -> list[Freed]:
@@ -42,13 +46,13 @@ def largest_barrier(context: Context) -> Iterator[str]:
         yield "No one rule is the barrier: lifting any one alone would free hardly any of them."
         return
     text = (
-        f"The largest barrier is {barrier_name(first, context)}: without it, "
+        f"The largest barrier is {name_of_barrier(first, context)}: without it, "
         f"{words.percent(first.value.value)} of those with no way back would have one."
     )
     others = (x for x in barriers if x.kind != Kind.fixed and x.value.value >= NOTABLE)
     if first.kind == Kind.fixed and (other := next(others, None)):
         share = words.percent(other.value.value)
-        text += f" Apart from fixed features, it is {barrier_name(other, context)} ({share})."
+        text += f" Apart from fixed features, it is {name_of_barrier(other, context)} ({share})."
     yield text
 
 

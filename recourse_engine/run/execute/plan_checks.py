@@ -109,7 +109,7 @@ def _capped(
 def _of_reasons(
     run: StoredRun, partition: int, profile: Profile, plans: Applied
 ) -> Iterator[pl.DataFrame]:
-    if profile.just_approved is None:
+    if profile.reasons is None:
         return
     status = status_codes(run.part("outcomes", partition, ["status"]))
     is_refused = counted_as(Count.refused, status)
@@ -117,7 +117,7 @@ def _of_reasons(
     people, rows = run.people(records), records["row"]
     is_blank = profile.is_blank(run.model, people) & counted_as(Count.no_recourse, status)
     yield _lines(rows, Hits(Check.blank_record, None, is_blank))
-    reasons = principal_reasons(run.judge, profile.just_approved, people)
+    reasons = principal_reasons(run.judge, profile.reasons, people)
     movable = run.judge.movable(run.manifest.policy.features)
     can_change = reasons.any_reads(dict.fromkeys(movable, True))
     yield _lines(rows, Hits(Check.reasons_fixed, None, ~can_change))

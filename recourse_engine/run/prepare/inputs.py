@@ -10,6 +10,7 @@ from typing import Any
 
 from recourse_engine.audit_file import columns, policies
 from recourse_engine.audit_file.reading import Location, read_audit_file
+from recourse_engine.audit_file.reason_codes import reason_code_problems
 from recourse_engine.audit_file.sections import AuditFile
 from recourse_engine.errors import InputError, Problems
 from recourse_engine.model.building import Unsaid
@@ -275,6 +276,7 @@ class Checked:
             problems.extend(
                 policies.all_rule_problems(self.audit, self.as_known(model), self.decision)
             )
+            problems.extend(reason_code_problems(self.audit.reasons, model, self.links))
         self.problems.extend(problems)
         return model
 

@@ -135,7 +135,7 @@ def _manifest(
     rows, readable = sum(source.rows for source in checked.data), checked.readable(judge.model)
     columns = [*judge.model.stored(checked.layout), *filter(None, [audit.id])]
     columns += [column for spec in (*specs, *controls) for column in spec.columns]
-    profile = profiling.make_profile(judge, policy, people, surveys)
+    profile = profiling.make_profile(judge, policy, people, surveys, audit.reasons.against)
     checked.notices += profiling.blank_records(judge, people, profile)
     agreement, notices = _agreement(checked, judge, people, surveys.data, libraries)
     require_accepted(notices, audit.accept)

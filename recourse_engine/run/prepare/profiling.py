@@ -1,11 +1,12 @@
 """Holds the formulas against a sample of the data, and notes what plans will be checked against."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from recourse_engine.analysis.plans import patterns
-from recourse_engine.analysis.plans.principal_reasons import just_approved
+from recourse_engine.analysis.plans.principal_reasons import Baseline, baseline_of
 from recourse_engine.notices import FEWEST_ROWS, Code, Notice
 from recourse_engine.policy.judge import Judge
 from recourse_engine.policy.policy import Policy
@@ -21,10 +22,8 @@ def formula_notices(judge: Judge, people: np.ndarray, survey: Survey) -> Iterato
     results = formulas.program.evaluate(list(formulas.as_written.values()), people, people)
     values = dict(zip(formulas.as_written, results, strict=True))
     rows = "the rows" if survey.is_whole else f"a sample of {len(people):,} rows"
-    for name in links.derived:
-        held, worked_out = people[:, judge.model.index[name]], values[f"derived.{name}"]
-        differs = _differs(held, worked_out, judge.model.feature(name).levels is None)
-        if (differs := differs & ~links.type_of(name).is_code(held)).any():
+    for name, differs in disagreements(judge, people):
+        if differs.any():
             yield (
                 Notice(
                     Code.formula_disagrees,
@@ -51,6 +50,16 @@ def formula_notices(judge: Judge, people: np.ndarray, survey: Survey) -> Iterato
             yield Notice(Code.broken_already, sentence)
 
 
+def disagreements(judge: Judge, people: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+    """Each derived column, with the people whose value of it is not its formula's."""
+    for name in judge.links.derived:
+        register = judge.formulas.as_written[f"derived.{name}"]
+        (worked_out,) = judge.formulas.program.evaluate([register], people, people)
+        held = people[:, judge.model.index[name]]
+        differs = _differs(held, worked_out, judge.model.feature(name).levels is None)
+        yield name, differs & ~judge.links.type_of(name).is_code(held)
+
+
 def _differs(held: np.ndarray, worked_out: np.ndarray, is_number: bool) -> np.ndarray:
     """By more than the column's own rounding."""
     rounding = rounding_of(np.sort(held[np.isfinite(held)])) * is_number
@@ -58,7 +67,7 @@ def _differs(held: np.ndarray, worked_out: np.ndarray, is_number: bool) -> np.nd
 
 
 def make_profile(
-    judge: Judge, policy: Policy, people: np.ndarray, surveys: Sequence[Survey]
+    judge: Judge, policy: Policy, people: np.ndarray, surveys: Sequence[Survey], against: str
 ) -> patterns.Profile:
     model, moving = judge.model, [*policy.features, *judge.moved_by(policy.features)]
     columns = {}
@@ -85,9 +94,32 @@ def make_profile(
             and judge.movable([name]).isdisjoint(judge.decision_columns)
         },
         model.baseline(people),
-        just_approved(judge, people),
+        _baseline(judge, people, surveys, against),
         patterns.blank_record(model, people),
     )
+
+
+def _baseline(
+    judge: Judge, people: np.ndarray, surveys: Sequence[Survey], against: str
+) -> Baseline:
+    """From the reference data, if it has what the score reads. Its knock-outs count if it can."""
+    (data, reference), links = surveys, judge.links
+    lacking = data.columns.keys() - reference.columns.keys()
+    for each in (judge, replace(judge, links=replace(links, require=(), require_names=()))):
+        if reference is not data and lacking.isdisjoint(_needed(each)):
+            others = reference.people(judge.model)
+            judge.formulas.fill_in(others)
+            return baseline_of(each, others, against, "reference")
+    return baseline_of(judge, people, against, "data")
+
+
+def _needed(judge: Judge) -> set[str]:
+    """The columns that deciding a person reads, through any that are worked out."""
+    names, formulas = {*judge.model.inputs, *judge.decision_columns}, judge.formulas
+    for helper in reversed(judge.links.helpers):
+        reads = formulas.program.reads[formulas.as_written[f"derived.{helper}"]]
+        names |= {judge.model.features[at].name for at in reads if helper in names}
+    return names | {x for name in names for x in judge.links.one_hot.get(name, {}).values()}
 
 
 def blank_records(judge: Judge, people: np.ndarray, profile: patterns.Profile) -> Iterator[Notice]:

@@ -91,7 +91,7 @@ def _checks_made(run: StoredRun, sums: BlockSums) -> Iterator[Question]:
         (Check.fails_other_model,): what_if.other_models,
         (Check.cap_alone,): run.manifest.policy.is_capped,
         (Check.blank_record,): profile.blank_record,
-        (Check.reasons_fixed, Check.plan_misses_reasons): profile.just_approved is not None,
+        (Check.reasons_fixed, Check.plan_misses_reasons): profile.reasons is not None,
     }
     for check in (check for checks, is_made in made.items() if is_made for check in checks):
         subjects = sorted(

@@ -44,6 +44,8 @@ def _from_3_to_4(manifest: Document) -> None:
     if not manifest.get("profile"):  # it began in format 1
         manifest |= {"profile": {}, "checks_plans": False}
     manifest["profile"]["baseline"] = manifest["profile"].get("baseline") or {}
+    if (parts := manifest["profile"].get("just_approved")) is not None:
+        manifest["profile"]["reasons"] = {"parts": parts, "source": "data"}
     _gather_column_types(manifest)
     _keep_formulas_as_they_were_read(manifest.get("links", {}))
     settings = manifest["settings"]

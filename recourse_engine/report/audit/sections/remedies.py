@@ -14,7 +14,7 @@ from recourse_engine.report.audit.section import APPENDIX, Section
 from recourse_engine.report.audit.sections.groups import most_telling
 from recourse_engine.report.context import Context
 from recourse_engine.report.wording.conclusions import main_conclusions
-from recourse_engine.report.wording.remedies import barrier_name, effects, ranked_barriers
+from recourse_engine.report.wording.remedies import effects, name_of_barrier, ranked_barriers
 from recourse_engine.report.wording.rules import changed_terms, differences
 
 MOST_BARRIERS, BARRIER_GROUPS, MOST_OPEN_REMEDIES = 4, 4, 3
@@ -49,7 +49,7 @@ def _barriers(context: Context) -> Iterator[Block]:
         return words.percent(found.value.value) if found else words.ABSENT
 
     rows = [
-        [words.capital(barrier_name(x, context)), *(cell(x, group) for group in groups)]
+        [words.capital(name_of_barrier(x, context)), *(cell(x, group) for group in groups)]
         for x in freeing
         if x
         in [y for y in freeing if (y.kind == Kind.fixed) == (x.kind == Kind.fixed)][:MOST_BARRIERS]

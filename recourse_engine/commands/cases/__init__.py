@@ -1,0 +1,1 @@
+"""People's cases, and the commands `explain`, `export` and `letters`."""

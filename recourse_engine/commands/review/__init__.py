@@ -1,0 +1,1 @@
+"""The command `review`: a page on which a caseworker works through people's cases."""
