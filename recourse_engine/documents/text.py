@@ -1,7 +1,10 @@
-"""Blocks as plain text, for a terminal."""
+"""Plain text: blocks for a terminal, and values for JSON."""
 
 import io
+import json
+import math
 from collections.abc import Iterable
+from typing import Any
 
 import rich.table
 from rich.console import Console
@@ -45,3 +48,14 @@ def _table(table: Table) -> str:
 def _cell(text: str) -> Text:
     first, *details = printable(text).split("\n")
     return Text(f"{first} ({'; '.join(details)})" if details else first)
+
+
+def as_json_can_hold(value: Any) -> Any:
+    """JSON has no infinity, and both Python and JavaScript read the text "Infinity" as one."""
+    if isinstance(value, dict):
+        return {key: as_json_can_hold(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(as_json_can_hold, value))
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else json.dumps(value)
+    return value

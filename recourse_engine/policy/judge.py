@@ -138,7 +138,8 @@ class Judge:
 
     def deriving(self, names: Collection[str]) -> "Judge":
         """In which only these derived columns follow. The others keep what they are given."""
-        links = self.links
+        if (links := self.links).derived.keys() == set(names):
+            return self
         derived = {name: text for name, text in links.derived.items() if name in names}
         helpers = tuple(name for name in links.helpers if name in derived)
         return replace(self, links=replace(links, derived=derived, helpers=helpers))

@@ -152,11 +152,11 @@ def better_side(judge: Judge, baseline: Baseline, people: np.ndarray, name: str)
     """
     at, model = judge.model.index[name], judge.model
     values, kind = people[:, at], judge.links.type_of(name)
-    judge = judge.deriving({*judge.links.of_models} - {name})
-    side, model = (
-        judge.edges(people, model.score(people))[0],
-        model if model.derived else model.reading(name),
-    )
+    side = judge.edges(people, model.score(people))[0]
+    if model.derived:
+        judge = judge.deriving({*judge.links.of_models} - {name})
+    else:
+        model = model.reading(name)
     scores, (higher, lower) = model.score(people), np.zeros((2, len(people)))
     amounts, cuts = Counter(baseline.amounts.get(name, ())), model.features[at].usual_cuts
     for probe, weight in [*amounts.items()] or _probes(cuts, values):

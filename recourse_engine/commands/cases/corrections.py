@@ -24,6 +24,8 @@ def correctable(run: StoredRun) -> list[str]:
 
 
 def typed_number(text: str) -> float | None:
+    if not text.strip():
+        return None
     (value,), (is_unreadable,) = values.read_numbers(pl.Series([text]), TYPED)
     if is_unreadable or math.isinf(value):
         raise InputError(f"{text!r} is not a number. Write one such as 1500 or 0.25.")
@@ -76,9 +78,7 @@ def corrected(run: StoredRun, record: pl.DataFrame, given: Mapping[str, Value]) 
     columns, links, model = run.manifest.columns, run.judge.links, run.model
     typed = with_values(run, record, given)
     old, new = run.people(record), run.people(typed)
-    held = links.derived.keys() & given
-    judge = run.judge.deriving(links.derived.keys() - held) if held else run.judge
-    after = judge.after(old, new)
+    after = run.judge.deriving(links.derived.keys() - given.keys()).after(old, new)
     for at in map(model.index.__getitem__, given):
         after[:, at] = new[:, at]
     run.judge.formulas.fill_in(after)

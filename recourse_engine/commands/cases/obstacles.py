@@ -10,7 +10,7 @@ from recourse_engine.policy.barriers import Barrier, Kind
 from recourse_engine.policy.judge import Judge
 from recourse_engine.policy.policy import Policy
 from recourse_engine.report.person.case import Case, Obstacles, Weight
-from recourse_engine.report.wording.remedies import barrier_name
+from recourse_engine.report.wording.rules import barrier_name
 from recourse_engine.solve.variables import Variables
 from recourse_engine.store.stored_run import StoredRun
 

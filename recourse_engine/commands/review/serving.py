@@ -1,6 +1,7 @@
 """Serves the pages on loopback, to whoever has the key. It only reads the run, and logs nothing."""
 
 import asyncio
+import gc
 import secrets
 import socket
 from collections.abc import Callable
@@ -56,6 +57,10 @@ class Review:
         )
         self.desk.page(0)  # a run that can't be read is refused now
         self.solving = ThreadPoolExecutor(1)  # a solver serves one thread
+
+    def warm_up(self) -> None:
+        self.cases.solver(self.cases.run.manifest.policy).compile()
+        gc.freeze()  # or a sweep of all that was imported would hold up an edit now and then
 
     def app(self) -> Starlette:
         routes = [
@@ -148,7 +153,7 @@ def serve(run: StoredRun, port: int, template: Path | None, tell: Callable[[str]
         listener = socket.create_server((HOSTS[0], port))
     except OSError as error:
         raise InputError(f"Port {port} can't be used: {error.strerror}.") from error
-    review.solving.submit(lambda: review.cases.solver(run.manifest.policy).compile())
+    review.solving.submit(review.warm_up)
     config = uvicorn.Config(
         review.app(),
         log_config=None,

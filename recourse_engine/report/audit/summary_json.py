@@ -1,7 +1,5 @@
 """`summary.json`: the findings for programs, with no more in it than the reports have."""
 
-import json
-import math
 from typing import Any
 
 from recourse_engine.analysis.gaps.by_group import GAPS, Level
@@ -10,6 +8,7 @@ from recourse_engine.analysis.groups import Split
 from recourse_engine.analysis.plans.checks import CHECKS, CheckResult
 from recourse_engine.analysis.tables import catalogue
 from recourse_engine.disclosure.findings import Finding, ShownConclusion
+from recourse_engine.documents.text import as_json_can_hold
 from recourse_engine.report.context import Context
 from recourse_engine.report.wording.conclusions import (
     conclusion_sentence,
@@ -78,14 +77,3 @@ def _finding(gap: Finding | None, context: Context) -> Record:
         "sentence": finding_sentence(gap, context),
         "scenarios": scenario_verdicts(gap, context.summary) if gap else {},
     }
-
-
-def as_json_can_hold(value: Any) -> Any:
-    """JSON has no infinity, and both Python and JavaScript read the text "Infinity" as one."""
-    if isinstance(value, dict):
-        return {key: as_json_can_hold(inner) for key, inner in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(as_json_can_hold, value))
-    if isinstance(value, float) and not math.isfinite(value):
-        return None if math.isnan(value) else json.dumps(value)
-    return value

@@ -14,7 +14,7 @@ from recourse_engine.analysis.rows import NO_FIGURE, Figure
 from recourse_engine.analysis.tables import Layout
 from recourse_engine.documents import charts
 from recourse_engine.documents.blocks import Block, Bullets, Chart, Heading, Paragraph, Table
-from recourse_engine.report.audit.summary_json import as_json_can_hold
+from recourse_engine.documents.text import as_json_can_hold
 from recourse_engine.report.comparison.opening import VERDICTS, Comparison, gap_format, opening
 from recourse_engine.report.comparison.settings import setting_blocks
 from recourse_engine.report.context import Context

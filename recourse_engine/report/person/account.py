@@ -8,7 +8,7 @@ from functools import cached_property
 
 from recourse_engine import words
 from recourse_engine.documents.blocks import Block, Bullets, Heading, Paragraph, Table
-from recourse_engine.report.audit.summary_json import as_json_can_hold
+from recourse_engine.documents.text import as_json_can_hold
 from recourse_engine.report.person import plan as wording
 from recourse_engine.report.person.case import Case, Obstacles, Plan, Standing
 from recourse_engine.report.wording.names import Names, names_of

@@ -10,24 +10,12 @@ from recourse_engine.analysis.metrics import APPROVAL, APPROVALS, MEAN_COST, REC
 from recourse_engine.analysis.outcomes import Count
 from recourse_engine.analysis.rows import Figure
 from recourse_engine.policy.barriers import Kind
-from recourse_engine.policy.policy import Policy
 from recourse_engine.report.context import Context
 from recourse_engine.report.wording.conclusions import main_conclusions
-from recourse_engine.report.wording.names import Names
+from recourse_engine.report.wording.rules import barrier_name
 
 NOTABLE, SMALL_STEP = 0.005, 0.03
 MEASURED_AS = {Question.recourse: RECOURSE, Question.cost: MEAN_COST}
-
-
-def barrier_name(kind: Kind, rule: str, names: Names, policy: Policy) -> str:
-    feature = names.feature(rule.removesuffix(".range" * (kind == Kind.range)))
-    return {
-        Kind.knock_out: f"the knock-out “{rule}”",
-        Kind.constraint: f"the constraint “{rule}”",
-        Kind.range: f"the limit on how far {feature} may move",
-        Kind.fixed: f"the rule that {feature} can't change",
-        Kind.cap: f"the cap of {words.counted(policy.max_changes or 0, 'change')}",
-    }[kind]
 
 
 def name_of_barrier(barrier: Freed, context: Context) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from recourse_engine import words
+from recourse_engine.policy.barriers import Kind
 from recourse_engine.policy.judge import Judge, Terms
 from recourse_engine.policy.level_rule import LevelRule
 from recourse_engine.policy.links import Links
@@ -179,3 +180,14 @@ def price(rule: Rule, names: Names) -> str:
 
 def _plain(scale: float) -> str:
     return words.count(scale) if float(scale).is_integer() else words.number(scale)
+
+
+def barrier_name(kind: Kind, rule: str, names: Names, policy: Policy) -> str:
+    feature = names.feature(rule.removesuffix(".range" * (kind == Kind.range)))
+    return {
+        Kind.knock_out: f"the knock-out “{rule}”",
+        Kind.constraint: f"the constraint “{rule}”",
+        Kind.range: f"the limit on how far {feature} may move",
+        Kind.fixed: f"the rule that {feature} can't change",
+        Kind.cap: f"the cap of {words.counted(policy.max_changes or 0, 'change')}",
+    }[kind]
