@@ -1,4 +1,4 @@
-"""The compiled branch and bound. docs/method.md works an example by hand.
+"""The compiled branch and bound. docs/method.md says why each bound is valid.
 
 It chooses one option for each lever, at least cost, so that
 
@@ -51,6 +51,19 @@ With formulas, slopes, overshoot or other models (`goal.needs_full_decision`), t
     tolls                       makes a sum of drivers pay for its cell
     followers.credit_drivers    moves the followers' gain bounds to the drivers that pay for them
     slopes.credit_slopes        does the same for the terms that are straight lines
+
+An example
+
+A person is 5 short of approval. Income may stay, or take A1 (cost 1, gain 2) or A2 (4, 5). Debt may
+stay, or take B1 (2, 2) or B2 (3, 4). A pair term adds 1 for A1 with B1.
+
+1. The swaps find A2 alone, so the cutoff is 4. A2 can't be in a cheaper plan, and goes.
+2. Messages of 0.5 for A1 and B1 cover the pair. The gain bounds are 2.5 for both, and 4 for B2.
+3. At a price of 1, income's best is A1 (2.5 - 1) and debt's is B2 (4 - 3). So no plan within the
+   cutoff gains more than 1.5 + 1 + 1 * 4 = 6.5. The node stays open, with a slack of 1.5.
+4. Income is split. If it stays, the best gain is 4, so that half closes.
+5. With A1, the pair folds into debt's gains. A1 with B1 gains 5, and the cutoff falls to 3.
+6. Now B1 and B2 are too dear beside A1, which alone gains 2. No node is open, so 3 is optimal.
 
 `NUMBA_DISABLE_JIT=1` runs all of it as plain Python, for a debugger.
 """
