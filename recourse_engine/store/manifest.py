@@ -139,14 +139,15 @@ class Manifest(BaseModel):
         threshold = settings.decision.threshold or self.decision.threshold
         rules = [
             settings.decision.model_dump(exclude={"threshold", "require"}),
-            [threshold, links.require, sorted(links.constraints.values()), links.where],
+            [threshold, links.require, sorted(links.constraints.values())],
             {name: text for name, text in links.derived.items() if name not in links.of_models},
             [levers, self.policy.max_changes, self.policy.overshoot, settings.plans.other_models],
         ]
+        data, who = [(x.sha256, x.keys) for x in self.inputs.data], {"where", "weight", "recorded"}
         return {
             "model": self.inputs.model.sha256,
             "rules": _hash({"rules": rules}),
-            "people": _hash({"data": [(x.sha256, x.keys) for x in self.inputs.data]}),
+            "people": _hash({"data": data, "of": settings.population.model_dump(include=who)}),
         }
 
     def changed_since(self, earlier: "Manifest", solved_only: bool) -> list[str]:

@@ -276,3 +276,26 @@ def test_with_no_recourse_the_barrier_is_named(kinds, tmp_path, cli):
         assert (
             "the constraint “no less debt”" in explained(cli, run.folder, row)["barriers"]
         ) == is_freed
+
+
+def test_a_32_bit_value_reads_as_written_and_an_unaudited_row_can_be_corrected(lender, cli):
+    data = lender.data[:80].with_columns(
+        pl.col("debt").cast(pl.Float32), pl.col("income").cast(str)
+    )
+    data = data.with_columns(
+        data["income"].scatter(0, "much"),
+        data["late"].scatter(0, None),
+        data["region"].scatter(1, "x"),
+    )
+    lender.save(data)
+    audit = lender.audit(population={"where": "region <> 'x'"}, groups={"columns": ["sex"]})
+    ask = "explain", run_audit(audit, out=lender.folder / "run", workers=1).folder
+    assert (
+        f"Debt is 0.43, not {lender.data['debt'][2]}\n"
+        in cli(*ask, "A000002", "--set", "debt=0.43")[1]
+    )
+    assert "correct late too" in cli(*ask, "A000000", "--set", "income=3000")[1]
+    assert explained(cli, ask[1], "A000000", "--set", "income=3000", "--set", "late=")["prediction"]
+    assert explained(cli, ask[1], "A000001", "--set", "region=north")["prediction"]
+    assert explained(cli, ask[1], "A000002", "--set", "region=x")["status"] == "excluded"
+    assert "Check its unit" in cli(*ask, "A000002", "--set", "debt=4300")[1]

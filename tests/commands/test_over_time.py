@@ -12,6 +12,8 @@ from audits import ROOT
 from browsing import cut_off
 from lender import FEATURES, Lender, applicants
 from recourse_engine import run_audit
+from recourse_engine.analysis.metrics import APPROVAL
+from recourse_engine.analysis.over_time.changes import has_widened
 
 QUICK = {"what_if": {"dependence": False}, "accept": {"missing_values": "A test."}}
 SOUTH, ISLE = {"group": "south", "metric": "approval_rate"}, "<b>isle"
@@ -162,3 +164,28 @@ def test_alarms_are_rare_a_gap_is_caught_and_intervals_cover():
     assert np.median([*simulation.delays(2000, 9, rng)]) <= 3
     for is_paired in (False, True):
         assert min(simulation.coverage(1000, is_paired, 100, rng).values()) >= 0.89
+
+
+def test_another_spelling_is_the_same_group_and_a_filter_changes_the_people(
+    year, lender, cli, tmp_path
+):
+    folder = shutil.copytree(year / "m1", tmp_path / "runs" / "m1").parent
+    lender.save(month(3).with_columns(pl.col("region").str.to_uppercase()))
+    settings = QUICK | {"report": {"period": "2026-03"}}
+    run_audit(lender.audit(**settings), out=folder / "m3", workers=1)
+    assert (
+        compared(cli, folder / "m1", folder / "m3", tmp_path)[3].filter(**SOUTH)["verdict"].item()
+        == "wider"
+    )
+    assert "south" in cli("trend", folder, "--out", tmp_path / "trend")[1].lower()
+    audit = lender.audit(population={"where": "debt < 0.5"}, **settings)
+    fewer = run_audit(audit, out=tmp_path / "fewer", workers=1).folder
+    assert compared(cli, folder / "m3", fewer, tmp_path)[2]["changed"] == ["people"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "error", "is_wider"),
+    [(0.16, -0.07, 0.01, True), (0.16, -0.07, 0.04, False), (-0.16, 0.07, 0.01, False)],
+)
+def test_a_gap_that_surely_turns_against_the_group_is_wider(old, new, error, is_wider):
+    assert has_widened(old, new, error, APPROVAL, 0.05) == is_wider

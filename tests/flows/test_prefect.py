@@ -278,7 +278,7 @@ def test_a_schedule_guards_its_server_audits_the_days_that_it_missed_and_alerts_
     slots = [today - timedelta(days) for days in (2, 1, 0)]
     lender, out = Lender(tmp_path, ebm, applicants(1600)), tmp_path / "reports"
     audit = lender.audit(report={"period": str(slots[0].date())})
-    first = run_audit(audit, out=out / dated_name(slots[0]), workers=1)
+    run_audit(audit, out=out / dated_name(slots[0]), workers=1)
     for rows, loss, slot in zip((1400, 1500), (0, 1500), slots[1:], strict=True):
         data = applicants(rows, seed=rows)
         poorer = (pl.col("income") - loss * (pl.col("region") == "south")).abs()
@@ -314,7 +314,8 @@ def test_a_schedule_guards_its_server_audits_the_days_that_it_missed_and_alerts_
     assert password not in said and "nothing is sent to it" in said
     runs = [open_run(folder) for folder in sorted(out.glob("2*"))]
     assert [run.summary["counts"]["people"] for run in runs] == [1600, 1400, 1500]
-    assert all(run.manifest["scales"] == first.manifest["scales"] for run in runs)
+    scales = [json.loads((run.folder / "manifest.json").read_text())["scales"] for run in runs]
+    assert scales == [scales[0]] * 3
     assert alert["payload"]["period"] == str(today.date()) and "south" in str(alert["payload"])
     assert pl.read_parquet(out / "trend" / "trend.parquet")["period"].n_unique() == 3
 

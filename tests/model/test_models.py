@@ -116,7 +116,7 @@ def test_labels_fitted_as_floats_and_levels_fitted_as_decimals(tmp_path):
 
 def test_a_pickle_that_needs_a_missing_package_names_it(lender):
     (lender.folder / "model.pkl").write_bytes(b"cabsent_booster.core\nBooster\n.")
-    with pytest.raises(InputError, match="needs the package 'absent_booster'"):
+    with pytest.raises(InputError, match="needs 'absent_booster'"):
         lender.solve(model="model.pkl", trust_pickle=True)
 
 

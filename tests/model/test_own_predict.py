@@ -19,7 +19,7 @@ from xgboost import train as train_xgboost
 import zoo
 from audits import Solved
 from recourse_engine import InputError, run_audit
-from recourse_engine.commands.export import export
+from recourse_engine.commands.cases.export import export
 from recourse_engine.run.prepare.library_check import Library
 from small_audits import small_audit, solve
 

@@ -109,7 +109,7 @@ def test_every_command_knows_the_links(run, cli):
     )
     row = run.table("changes").filter(feature="months")["row"][0]
     said = run.explain(row)
-    places = [said.index(x) for x in ("Months waited: ", "file_age rises from", "then approved")]
+    places = [said.index(x) for x in ("Months waited: ", "file_age rises from", "then approves")]
     assert places == sorted(places)
     assert "old.file_age + months" in run.report.read_text()
 

@@ -81,8 +81,8 @@ def test_page_one_tells_the_story_and_the_rest_follows_in_order(run, browser):
     order = [
         conclusion["sentence"],
         "Why people have no way back",
-        "asked to do",
         "Who is worst",
+        "asked to do",
         "The rules that",
         "Limits",
     ]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
 
 import numpy as np
@@ -23,11 +23,14 @@ from recourse_engine.analysis.metrics import (
 )
 from recourse_engine.analysis.outcomes import Count, Outcomes, counted_as
 from recourse_engine.analysis.rows import NO_FIGURE, Figure, Row
+from recourse_engine.analysis.tables import UNSTORED
 from recourse_engine.audit_file.statistics import StatisticsSettings
 from recourse_engine.stats.contrasts import holm
 from recourse_engine.stats.estimates import Z95, mean_of
 
 COMPARED = (*HEADLINE, KNOCK_OUT, *OVERRIDE_RATES, ODDS)
+SURE = 3.0
+"""Standard errors."""
 
 
 class Change(StrEnum):
@@ -47,6 +50,7 @@ class GapChange(Row):
     verdict: Change = Change.not_tested
     old: float = math.nan
     new: float = math.nan
+    new_error: float = field(default=math.inf, metadata=UNSTORED)
     change: Figure = NO_FIGURE
     p_value: float = math.nan
 
@@ -77,7 +81,17 @@ def gap_change(old: Gap | None, new: Gap | None, correlation: float = 0.0) -> Ga
     error = math.sqrt(max(first**2 + second**2 - 2 * correlation * first * second, 0.0))
     change = Figure(now - was, now - was - Z95 * error, now - was + Z95 * error)
     p_value = 2 * float(special.ndtr(-abs(change.value) / max(error, 1e-9)))
-    return replace(blank, old=was, new=now, change=change, p_value=p_value)
+    return replace(blank, old=was, new=now, new_error=second, change=change, p_value=p_value)
+
+
+def has_turned(old: float, new: float, error: float, least: float) -> bool:
+    """Whether a gap that mattered now surely matters the other way. `error` is the new one's."""
+    return old * new < 0 and abs(old) >= least and abs(new) >= max(least, SURE * error)
+
+
+def has_widened(old: float, new: float, error: float, metric: Metric, least: float) -> bool:
+    is_against_the_group = (new < 0) == metric.more_is_better
+    return abs(new) > abs(old) or (is_against_the_group and has_turned(old, new, error, least))
 
 
 def judged(changes: Sequence[GapChange], settings: StatisticsSettings) -> Iterator[GapChange]:
@@ -85,12 +99,14 @@ def judged(changes: Sequence[GapChange], settings: StatisticsSettings) -> Iterat
     p_values = np.array([each.p_value for each in changes])
     p_values[~np.isnan(p_values)] = holm(p_values[~np.isnan(p_values)])
     for each, p_value in zip(changes, p_values.tolist(), strict=True):
+        least = each.metric.material_size(settings)
         if math.isnan(p_value):
             verdict = Change.not_tested
-        elif max(map(abs, each.change)) < each.metric.material_size(settings):
+        elif max(map(abs, each.change)) < least:
             verdict = Change.same
         elif p_value <= settings.significance:
-            verdict = Change.wider if abs(each.new) > abs(each.old) else Change.narrower
+            is_wider = has_widened(each.old, each.new, each.new_error, each.metric, least)
+            verdict = Change.wider if is_wider else Change.narrower
         else:
             verdict = Change.unclear
         yield replace(each, verdict=verdict, p_value=p_value)

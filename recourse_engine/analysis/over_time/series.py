@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recourse_engine.analysis.metrics import Metric
+from recourse_engine.analysis.over_time.changes import has_widened
 from recourse_engine.analysis.over_time.digest import FOLLOWED, Period, Point
 from recourse_engine.analysis.rows import NO_FIGURE, Figure
 from recourse_engine.population.attributes import EVERYONE
@@ -94,10 +95,9 @@ def _with_alerts(series: Series, periods: Sequence[Period], tests: list[int]) ->
     lasts, entries = [series.entries[at].last for at in places], list(series.entries)
     years = [periods[last].a_year for last in lasts]
     chances = [settings.significance / tests[last] for last in lasts]
-    for shift in shifts(
-        values, (high - low) / (2 * Z95), metric.material_size(settings), years, chances
-    ):
-        if _is_for_the_worse(series, shift):
+    errors, least = (high - low) / (2 * Z95), metric.material_size(settings)
+    for shift in shifts(values, errors, least, years, chances):
+        if _is_for_the_worse(series, shift, errors[shift.seen_at], least):
             began, at = entries[places[shift.began_at]].first, places[shift.seen_at]
             entries[at] = replace(
                 entries[at], alert=shift._replace(seen_at=entries[at].last, began_at=began)
@@ -105,10 +105,10 @@ def _with_alerts(series: Series, periods: Sequence[Period], tests: list[int]) ->
     return series._replace(entries=entries)
 
 
-def _is_for_the_worse(series: Series, shift: Shift) -> bool:
+def _is_for_the_worse(series: Series, shift: Shift, error: float, least: float) -> bool:
     if series.attribute == EVERYONE:
         return (shift.after < shift.before) == series.metric.more_is_better
-    return abs(shift.after) > abs(shift.before)
+    return has_widened(shift.before, shift.after, error, series.metric, least)
 
 
 def alerts_of(found: Sequence[Series]) -> Iterator[tuple[Series, Shift]]:

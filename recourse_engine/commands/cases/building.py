@@ -1,7 +1,7 @@
 """Makes cases, from what a run holds or by solving one person again."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from recourse_engine.commands.cases.corrections import correctable, corrected
+from recourse_engine.commands.cases.corrections import corrected, require_readable
 from recourse_engine.commands.cases.edits import Edits
 from recourse_engine.commands.cases.reasons import Reasoner
-from recourse_engine.errors import InputError
 from recourse_engine.policy.policy import Policy
 from recourse_engine.population.facts import RECORDED, WEIGHT
 from recourse_engine.report.person.account import Account
@@ -78,9 +77,9 @@ class Cases:
         lines, policy = self.lines(row), edits.on(self.run.manifest.policy)
         record, corrections, followers = corrected(self.run, lines.people, edits.values)
         lines = lines._replace(people=record)
-        if corrections:
-            lines = self._screened(lines, corrections)
-        is_edited = bool(corrections) or policy != self.run.manifest.policy
+        if edits.values:
+            lines = self._screened(lines, edits.values)
+        is_edited = bool(edits.values) or policy != self.run.manifest.policy
         if is_edited and lines.outcomes["status"][0] not in UNAUDITED:
             lines = self._solved(lines, policy)
         (case,) = self._cases(lines, policy)
@@ -94,17 +93,17 @@ class Cases:
         )
         return Worked(case, record, policy)
 
-    def _screened(self, lines: Lines, corrections: tuple[Change, ...]) -> Lines:
-        """A run keeps a value that it couldn't read as missing, so such a row must have none."""
-        outcome, columns = lines.outcomes.row(0, named=True), self.run.manifest.columns
-        record, problem = lines.people.row(0, named=True), outcome["problem"] or ""
+    def _screened(self, lines: Lines, given: Collection[str]) -> Lines:
+        outcome, run = lines.outcomes.row(0, named=True), self.run
         if outcome["status"] in UNAUDITED:
-            if lacking := [x for x in correctable(self.run) if record[columns[x]] is None]:
-                raise InputError(
-                    f"This row was not audited, and needs a value of {lacking[0]} too."
-                )
-            if problem and not any(change.feature in problem for change in corrections):
+            of_values = (
+                "the model ",
+                run.judge.links.no_threshold,
+                *(f"{x} is " for x in run.columns),
+            )
+            if not (outcome["problem"] or of_values[0]).startswith(of_values):
                 return lines
+            require_readable(run, lines.people, given)
         is_in = self.run.judge.includes(self.run.people(lines.people))[0] == 1
         status = "undecided" if is_in and outcome.get(WEIGHT) != 0 else "excluded"
         blank = {name: pl.lit(None) for name in ("problem", "cost", "lower_bound")}
@@ -133,7 +132,9 @@ class Cases:
                 row=line["row"],
                 id=line[manifest.columns[manifest.settings.id]] if manifest.settings.id else None,
                 status=line["status"],
-                problem=line["problem"],
+                problem=self._why_excluded(line)
+                if line["status"] == "excluded"
+                else line["problem"],
                 recorded=RECORDED_AS[
                     line.get(RECORDED) if manifest.settings.population.recorded else None
                 ],
@@ -148,6 +149,14 @@ class Cases:
             )
             for line in lines.outcomes.iter_rows(named=True)
         ]
+
+    def _why_excluded(self, outcome: dict[str, Any]) -> str:
+        is_weightless = self.run.manifest.settings.population.weight and outcome[WEIGHT] == 0
+        return (
+            "its weight is 0"
+            if is_weightless
+            else f"“{self.run.judge.links.where}” is not true of it"
+        )
 
     def standings(self, old: np.ndarray, new: np.ndarray, after: np.ndarray) -> list[Standing]:
         """As in `Applied`."""

@@ -1,7 +1,7 @@
 """Reads a value that someone typed, and puts it in a person's record with what follows from it."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -38,16 +38,33 @@ def typed_value(run: StoredRun, name: str, text: str) -> Value:
         if name in run.columns:
             raise InputError(f"{name} is not read from the data, so it can't be corrected.")
         raise InputError(f"Neither the model nor a rule reads {name!r}. {suggestion(name, known)}")
-    if (levels := run.model.feature(name).levels) is None:
+    if run.model.feature(name).levels is None:
         return checked_number(run, name, typed_number(text))
-    return typed_level(name, levels, text)
+    return typed_level(run, name, text)
 
 
-def typed_level(name: str, levels: Sequence[str], text: str) -> str | None:
+def knows_all_levels(run: StoredRun, name: str) -> bool:
+    """Of a column that only formulas read, a run knows just the levels that they name."""
+    return name in {*run.judge.inputs, *run.manifest.policy.features, *run.manifest.links.one_hot}
+
+
+def typed_level(run: StoredRun, name: str, text: str) -> str | None:
+    levels = run.model.feature(name).levels or ()
     level: str | None = values.read_levels(pl.Series([text]), levels, TYPED)[0]
-    if level is not None and level not in levels:
+    if level not in (None, *levels) and knows_all_levels(run, name):
         raise InputError(f"{name} has no level {text!r}. {suggestion(text, levels)}")
     return level
+
+
+def require_readable(run: StoredRun, record: pl.DataFrame, given: Collection[str]) -> None:
+    """For a row that wasn't audited. A value that couldn't be read was kept as missing."""
+    for name in correctable(run):
+        if run.model.feature(name).levels is None and name not in given:
+            if (value := record.get_column(run.manifest.columns[name])[0]) is None:
+                raise InputError(
+                    f"This row was not audited, so correct {name} too, if only to missing."
+                )
+            checked_number(run, name, value)
 
 
 def checked_number(run: StoredRun, name: str, value: float | None) -> float | None:

@@ -129,7 +129,7 @@ class Reasoner:
         detail += ", which follows from other columns" * bool(
             detail and name in manifest.links.derived
         )
-        return Reason(name, str(code) or None, direction, words.capital(text), detail, can_change)
+        return Reason(shown, str(code) or None, direction, words.capital(text), detail, can_change)
 
 
 def _directed(text: str, direction: str | None) -> str:

@@ -11,7 +11,7 @@ import polars as pl
 from recourse_engine.analysis.gaps.by_group import Compared, Population
 from recourse_engine.analysis.gaps.calibrated import CalibratedGap, calibrated_gaps
 from recourse_engine.analysis.gaps.gap import Gap
-from recourse_engine.analysis.groups import Attribute, Group, Split
+from recourse_engine.analysis.groups import OVERALL, Attribute, Group, Split
 from recourse_engine.analysis.lender.regression import OddsGap
 from recourse_engine.analysis.metrics import Metric, Question
 from recourse_engine.analysis.outcomes import Count, Outcomes
@@ -25,6 +25,7 @@ from recourse_engine.analysis.over_time.changes import (
 from recourse_engine.analysis.summary import Summary
 from recourse_engine.disclosure.pooling import hosts_in, pooled
 from recourse_engine.errors import InputError
+from recourse_engine.model.levels import by_loose_key, loose_key
 from recourse_engine.policy.policy import Policy
 from recourse_engine.run.sampling import in_sample, sampled_rows
 from recourse_engine.solve.status import Status
@@ -86,9 +87,19 @@ class Side:
     def outcomes(self, metric: Metric) -> Outcomes | None:
         return self.priced if metric.question == Question.cost else self.stored
 
+    def spelt(self, group: Group) -> Group:
+        """As this run has it. Another export may write F for f."""
+        levels = []
+        for name, level in zip(*group, strict=True):
+            labels = self.attributes[name].labels if name in self.attributes else ()
+            levels.append(
+                level if level in labels else by_loose_key(labels).get(loose_key(level)) or level
+            )
+        return group._replace(levels=tuple(levels))
+
     def belongs(self, group: Group, rows: np.ndarray) -> np.ndarray:
         shares = np.ones(len(rows))
-        for name, level in zip(*group, strict=True):
+        for name, level in zip(*self.spelt(group), strict=True):
             attribute = self.attributes[name]
             at, values = attribute.labels.index(level), attribute.values[rows]
             shares *= values[:, at] if attribute.is_estimated else values == at
@@ -98,8 +109,8 @@ class Side:
         yield from self.summary.table(OddsGap)
         metrics = [metric for metric in self.summary.metrics if metric in COMPARED]
         for split in self.summary.splits:
-            reference = references.get(split.attributes)
-            reference = reference if reference in split.groups else split.reference
+            asked = self.spelt(references.get(split.attributes, OVERALL))
+            reference = asked if asked in split.groups else split.reference
             for is_cost in (False, True):
                 if some := [x for x in metrics if (x.question == Question.cost) == is_cost]:
                     yield from self._gaps_of(split, reference, some)
@@ -127,7 +138,7 @@ def paired_rows(old: Side, new: Side) -> tuple[np.ndarray, np.ndarray, float]:
     share = len(both) / (old.run.manifest.rows * new.run.manifest.rows) ** 0.5
     both = both.filter(in_sample(both["row"].to_numpy(), len(both), MOST_PAIRED, 0))
     first, second = both["row"].to_numpy(), both["row_right"].to_numpy()
-    shared = {*old.summary.single_groups} & {*new.summary.single_groups}
+    shared = {*old.summary.single_groups} & {*map(old.spelt, new.summary.single_groups)}
     unlike = [np.abs(old.belongs(x, first) - new.belongs(x, second)).sum() for x in shared]
     is_same = share >= MOSTLY and max(unlike, default=0) <= (1 - ALIKE) * len(both)
     return first, second, share * is_same
@@ -145,7 +156,11 @@ def gap_changes(
 ) -> Iterator[GapChange]:
     """Against the old run's reference groups."""
     references = {x.attributes: x.reference for x in old.summary.splits if x.reference}
-    was, now = ({(x.group, x.metric): x for x in side.gaps(references)} for side in (old, new))
+    respelt = (
+        replace(x, group=old.spelt(x.group), reference=old.spelt(x.reference))
+        for x in new.gaps(references)
+    )
+    was, now = ({(x.group, x.metric): x for x in gaps} for gaps in (old.gaps(references), respelt))
     *rows, overlap = pairs
     taken = {
         is_cost: [x and x.take(some) for x, some in zip(outcomes, rows, strict=True)]

@@ -66,7 +66,7 @@ def _without_hidden(
         is_hidden = any(
             side.summary.level(metric, group) and not context.summary.level(metric, group)
             for side, context in zip(sides, contexts, strict=True)
-            for group in each.groups
+            for group in map(side.spelt, each.groups)
         )
         blank = {"old": math.nan, "new": math.nan, "change": NO_FIGURE, "p_value": math.nan}
         yield replace(each, **blank) if is_hidden else each  # type: ignore[arg-type]

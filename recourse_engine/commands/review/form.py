@@ -91,8 +91,8 @@ class Form:
 
     def _value(self, name: str, text: str) -> Value:
         run = self.cases.run
-        if (levels := run.model.feature(name).levels) is not None:
-            return corrections.typed_level(name, levels, text)
+        if run.model.feature(name).levels is not None:
+            return corrections.typed_level(run, name, text)
         return corrections.checked_number(run, name, self._number(name, text))
 
     def _number(self, name: str, text: str) -> float | None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from recourse_engine import words
 from recourse_engine.commands.cases.building import Cases, Worked
-from recourse_engine.commands.cases.corrections import correctable
+from recourse_engine.commands.cases.corrections import correctable, knows_all_levels
 from recourse_engine.commands.cases.edits import DIFFICULTIES
 from recourse_engine.commands.review import by_hand, plot
 from recourse_engine.commands.review.form import Form, as_typed, field_of
@@ -63,11 +63,12 @@ class Desk:
     def _column(self, worked: Worked, name: str) -> dict[str, Any]:
         run, names = self.cases.run, self.cases.account.names
         value = worked.record.get_column(run.manifest.columns[name])[0]
+        levels = run.model.feature(name).levels if knows_all_levels(run, name) else ()
         return {
             "at": run.model.index[name],
             "label": words.capital(names.feature(name)),
             "value": names.value(name, value),
-            "levels": {x: names.level(name, x) for x in run.model.feature(name).levels or ()},
+            "levels": {x: names.level(name, x) for x in levels or ()},
         }
 
     def update(self, form: Form, worked: Worked) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import date, datetime
 from itertools import pairwise
@@ -13,7 +13,8 @@ from statistics import median
 from typing import NamedTuple
 
 from recourse_engine.analysis.over_time.digest import Digest, Period
-from recourse_engine.errors import InputError
+from recourse_engine.analysis.over_time.series import references_of
+from recourse_engine.errors import InputError, listed
 from recourse_engine.places import kind_of, listing
 from recourse_engine.report.context import context_of
 from recourse_engine.run.summarise.digesting import digested
@@ -53,7 +54,17 @@ def read_periods(folder: Path) -> tuple[list[Period], list[str]]:
         raise InputError(
             f"{folder} holds no finished run. Name the folder that has the runs.", *notes
         )
-    return _as_periods(_in_order(sorted(latest.values(), key=lambda run: run.started))), notes
+    periods = _as_periods(_in_order(sorted(latest.values(), key=lambda run: run.started)))
+    return periods, [*_lost_references(periods), *notes]
+
+
+def _lost_references(periods: Sequence[Period]) -> Iterator[str]:
+    for attribute, group in references_of(periods).items():
+        if lacking := [x.label for x in periods if group not in x.digest.names.get(attribute, ())]:
+            yield (
+                f"No gap by {attribute} is tested in {listed(lacking)}, for want of its reference "
+                f"group, {group}."
+            )
 
 
 def _read(folder: Path) -> _Found | None:
@@ -110,9 +121,10 @@ def _as_periods(found: Sequence[_Found]) -> list[Period]:
     days = [_date_of(run.label) for run in found[:4]]
     steps = [(b - a).days for a, b in pairwise(days) if a and b]
     a_year = min(round(365.25 / max(median(steps), 0.5)), LONGEST_YEAR) if steps else USUAL_YEAR
-    seen, periods = Counter[str](), []
-    for label, _, folder, digest in found:
+    seen, periods, spellings = Counter[str](), [], dict[tuple[str, str], str]()
+    for label, _, folder, as_stored in found:
         seen[label] += 1
+        digest = as_stored.respelt(spellings)
         periods.append(
             Period(label + f" ({seen[label]})" * (seen[label] > 1), folder, digest, max(a_year, 1))
         )

@@ -15,7 +15,13 @@ from recourse_engine.analysis.tables import Layout
 from recourse_engine.documents import charts
 from recourse_engine.documents.blocks import Block, Bullets, Chart, Heading, Paragraph, Table
 from recourse_engine.documents.text import as_json_can_hold
-from recourse_engine.report.comparison.opening import VERDICTS, Comparison, gap_format, opening
+from recourse_engine.report.comparison.opening import (
+    VERDICTS,
+    Comparison,
+    gap_format,
+    has_reversed,
+    opening,
+)
 from recourse_engine.report.comparison.settings import setting_blocks
 from recourse_engine.report.context import Context
 from recourse_engine.report.wording.findings import formatter
@@ -91,6 +97,7 @@ def _row(each: GapChange, comparison: Comparison) -> list[str]:
     show, unit = gap_format(each.metric)
     both = f"{show(each.old)} → {show(each.new)} {unit}" if each.change.exists else words.ABSENT
     label, verdict = _label(each.group, comparison), VERDICTS[each.verdict]
+    verdict += ", and reversed" * has_reversed(each, comparison)
     return [label, each.metric.words, verdict, both, words.estimate(each.change, show)]
 
 

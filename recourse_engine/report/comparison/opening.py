@@ -9,7 +9,7 @@ from recourse_engine import words
 from recourse_engine.analysis.groups import OVERALL, Group
 from recourse_engine.analysis.metrics import APPROVAL, RECORDED_APPROVAL, RECOURSE, Metric
 from recourse_engine.analysis.over_time.across_runs import KeptPlans, MissingValues
-from recourse_engine.analysis.over_time.changes import Cause, Change, GapChange
+from recourse_engine.analysis.over_time.changes import Cause, Change, GapChange, has_turned
 from recourse_engine.disclosure.shown import Shown
 from recourse_engine.report.context import Context
 
@@ -59,6 +59,12 @@ def gap_format(metric: Metric) -> tuple[words.Format, str]:
     if metric.is_rate:
         return words.points, "points"
     return lambda log: words.number(math.exp(min(log, 700))), "times"
+
+
+def has_reversed(each: GapChange, comparison: Comparison) -> bool:
+    size = each.metric.material_size(comparison.new.settings.statistics)
+    has_moved = each.verdict in (Change.wider, Change.narrower)
+    return has_moved and has_turned(each.old, each.new, each.new_error, size)
 
 
 def opening(comparison: Comparison) -> list[str]:
@@ -117,10 +123,9 @@ def _leading(comparison: Comparison) -> list[GapChange]:
 def _largest(comparison: Comparison) -> Iterator[str]:
     for each in _leading(comparison):
         group, reference = (comparison.naming(x).names.people(x) for x in each.groups)
-        (show, unit), verb = (
-            gap_format(each.metric),
-            "widened" if each.verdict == Change.wider else "narrowed",
-        )
+        show, unit = gap_format(each.metric)
+        verb = "widened" if each.verdict == Change.wider else "narrowed"
+        verb = "reversed" if has_reversed(each, comparison) else verb
         size = f", from {show(each.old)} to {show(each.new)} {unit}" * each.change.exists
         yield f"For {group} against {reference}, the gap in the {each.metric.words} {verb}{size}."
 

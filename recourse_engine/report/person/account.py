@@ -9,6 +9,7 @@ from functools import cached_property
 from recourse_engine import words
 from recourse_engine.documents.blocks import Block, Bullets, Heading, Paragraph, Table
 from recourse_engine.documents.text import as_json_can_hold
+from recourse_engine.population.survey import FAR_OUT
 from recourse_engine.report.person import plan as wording
 from recourse_engine.report.person.case import Case, Obstacles, Plan, Standing
 from recourse_engine.report.wording.names import Names, names_of
@@ -70,6 +71,21 @@ class Account:
         if lines or case.limits:
             yield Paragraph("This is decided and solved again, and is not what the run holds:")
             yield Bullets([*map(words.capital, lines), *case.limits])
+        for change in case.corrections:
+            feature, kind = (
+                self.run.model.feature(change.feature),
+                self.run.manifest.links.type_of(change.feature),
+            )
+            is_amount = isinstance(change.new, float) and change.new not in kind.codes
+            if (
+                is_amount
+                and len(feature.usual_cuts)
+                and abs(float(change.new or 0)) > FAR_OUT * feature.usual_size
+            ):
+                label = words.capital(self.names.feature(change.feature))
+                yield Paragraph(
+                    f"{label} is far past what the model knows. Check its unit.", "warning"
+                )
         if stale := words.joined(map(self.names.feature, case.stale)):
             text = f"The record's {stale} doesn't follow from its other values. Check the record."
             yield Paragraph(text, "warning")
@@ -84,10 +100,7 @@ class Account:
         if case.status == "invalid":
             yield Paragraph(f"This row could not be read: {case.problem}.")
         elif case.standing is None:
-            where = self.run.manifest.links.where
-            causes = [f"“{where}” is not true of it"] * bool(where)
-            causes += ["its weight is 0"] * bool(self.run.manifest.settings.population.weight)
-            yield Paragraph(f"This row is not audited: {words.joined(causes, 'or')}.")
+            yield Paragraph(f"This row is not audited: {case.problem}.")
         else:
             verdict = VERDICTS[case.status].format(bound=words.number(case.lower_bound))
             if case.recorded == "approved":

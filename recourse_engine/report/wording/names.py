@@ -4,7 +4,10 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from recourse_engine.analysis.groups import OVERALL, Group, Pool
+from recourse_engine.model.column import ColumnType
 from recourse_engine.model.model import Model
 from recourse_engine.policy.level_rule import level_named
 from recourse_engine.policy.settings import FeatureSettings
@@ -19,6 +22,7 @@ class Names:
     settings: Mapping[str, FeatureSettings]
     groups: Mapping[Group, str] = field(default_factory=dict)
     pools: Mapping[Group, Pool] = field(default_factory=dict)
+    types: Mapping[str, ColumnType] = field(default_factory=dict)
 
     def of(self, feature: str) -> FeatureSettings:
         return self.settings.get(feature) or FeatureSettings()
@@ -76,10 +80,12 @@ class Names:
             return "missing"
         if isinstance(value, str):
             return self.level(feature, value)
+        if (kind := self.types.get(feature)) and kind.is_narrow:
+            value = float(kind.meant(np.array([value]))[0])
         if value in (self.of(feature).special or ()):
             return f"the code {exact(value)}"
         if self.of(feature).transform and abs(value) < 300:
-            value = float(f"{10**value:.12g}")
+            value = float(f"{10**value:.{6 if kind and kind.is_narrow else 12}g}")
         return self.with_unit(feature, exact(value))
 
     def rough_value(self, feature: str, value: float | str | None) -> str:
@@ -110,4 +116,4 @@ def names_of(run: StoredRun) -> Names:
         for spec in run.manifest.attributes
         for level, text in settings.groups.labels.get(spec.name, {}).items()
     }
-    return Names(run.model, settings.features, groups)
+    return Names(run.model, settings.features, groups, types=run.manifest.links.types)
