@@ -8,7 +8,7 @@ demo: .venv/installed
 	$(BIN)/recourse-audit run data/taiwan.toml
 
 test: .venv/installed
-	$(BIN)/pytest -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -99,3 +99,24 @@ def test_taking_all_recourse_away_is_no_gain_and_a_stray_group_no_obstacle(audit
     table = pl.read_parquet(tmp_path / "out" / "candidates.parquet")
     emptied = table.filter(name="Without income").row(0, named=True)
     assert emptied["recourse_rate"] == 0 and emptied["candidate"] > 1 and not emptied["unbeaten"]
+
+
+def test_trees_lose_a_proxys_splits_and_the_gap_is_named(audited, cli, tmp_path):
+    data = pl.read_parquet(audited[0]["data"]).to_pandas()
+    inputs = data[list(Bench(StoredRun.finished(audited[1].folder)).run.model.inputs)]
+    approved = (audited[1].table("outcomes")["status"] == "approved").to_numpy()
+    trees = XGBClassifier(n_estimators=30, max_depth=2, n_jobs=1).fit(inputs, approved)
+    run = run_audit(audited[0], model=trees, out=tmp_path / "run", workers=1)
+    status, said = cli(
+        "alternatives", run.folder, "--out", tmp_path / "out", "--edits", 5, "--workers", 1
+    )
+    assert status == 0 and "“Without district”" in said and "The gap in the" in said
+    bench = Bench(StoredRun.finished(run.folder))
+    own, edited = (
+        bench.model(Candidate(x)) for x in ((), (Edit("without_feature", ("district",)),))
+    )
+    people = bench.run.people(bench.run.part("people", 0))
+    moved = people.copy(order="F")
+    moved[:, own.index["district"]] = people[::-1, own.index["district"]]
+    assert (own.score(moved) != own.score(people)).any()
+    assert (edited.score(moved) == edited.score(people)).all()

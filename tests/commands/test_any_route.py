@@ -19,7 +19,12 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from audits import Solved, write_audit
 from built_models import columns, fitted, linear, people, repaid
 from recourse_engine import run_audit
+from recourse_engine.commands.cases.building import Cases
+from recourse_engine.commands.review.form import Form, field_of
+from recourse_engine.commands.review.person import Desk
 from recourse_engine.errors import InputError
+from recourse_engine.report.person.letter import Letters
+from recourse_engine.store.stored_run import StoredRun
 
 FEATURES = {
     "income": {"step": 5, "range": [5, 70], "change": "increase"},
@@ -54,6 +59,10 @@ def run_of(name, folder, count=700):
 def test_commands_speak_of_the_raw_columns(name, route, tmp_path, cli):
     run = run_of(name, tmp_path)
     row = run.table("outcomes").filter(status="optimal")["row"][0]
+    cases = Cases(StoredRun.finished(run.folder))
+    form = Form(cases, row, {"along": [field_of(cases.run, "try", "income")], "cap": ["2"]})
+    parts = Desk(cases, Letters(cases.account, None)).update(form, form.worked())["parts"]
+    assert "Plan 1" in parts["answer"] and "<polyline" in parts["plot"]
     joblib.dump(fitted("pca"), tmp_path / "pca.joblib")
     trust = ["--trust-pickle"] * (name == "relu")
     printed = [

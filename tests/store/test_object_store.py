@@ -41,6 +41,7 @@ def test_every_command_works_in_the_store(bucket, local, cli, tmp_path):
         ["run", audit, "--out", out, "--direct", "--data", bucket / "people/*/*.parquet"],
         ["init", bucket / "model.json", bucket / "people", "--out", tmp_path / "draft.toml"],
         ["explain", out, "A000003"],
+        ["trend", out.parent, "--out", bucket / "trend"],
         ["compare", local.folder / "run", out, "--out", bucket / "changes.html"],
         ["export", out, bucket / "refused.csv"],
         ["alternatives", out, "--out", bucket / "others", "--edits", 1, "--workers", 1],

@@ -13,7 +13,7 @@ from recourse_engine.population.survey import FAR_OUT
 from recourse_engine.report.person import plan as wording
 from recourse_engine.report.person.case import Case, Obstacles, Plan, Standing
 from recourse_engine.report.wording.names import Names, names_of
-from recourse_engine.report.wording.rules import decision_sentence
+from recourse_engine.report.wording.rules import OTHERS, decision_sentence
 from recourse_engine.store.stored_run import StoredRun
 
 MOST_JOINT_TERMS = 6
@@ -28,7 +28,6 @@ VERDICTS = {
     "undecided": "They are refused by the model. The search limit came before any plan, so whether "
     "they have recourse is not known. No plan costs less than {bound}.",
 }
-OTHERS = {"just_approved": "the people who were just approved", "everyone": "everyone"}
 NO_ADVICE = "A plan describes the model. It is not advice, or an adverse-action reason."
 
 

@@ -72,8 +72,10 @@ def gap_change(gap: RemedyGap, context: Context) -> str:
     show, unit = (words.points, "points") if is_rate else (words.number, "times")
     is_sure = not low <= (0 if is_rate else 1) <= high
     doubt = ", which may be chance" * (not is_sure)
+    is_sample = context.summary.solved_again < context.summary.count(Count.refused)
     return (
-        f"For {context.names.people(gap.group)}, the gap in the {gap.metric.words} would go from "
+        f"{'In a sample, for' if is_sample else 'For'} {context.names.people(gap.group)}, "
+        f"the gap in the {gap.metric.words} would go from "
         f"{show(gap.before)} to {show(gap.gap.value)} {unit}{doubt}."
     )
 

@@ -28,6 +28,8 @@ MEASURES = {
 
 
 UNTELLING = ("0", "1", "0.0", "1.0", "true", "false")
+OTHERS = {"just_approved": "the people who were just approved", "everyone": "everyone"}
+"""Whom principal reasons are measured from."""
 
 
 def decision_sentence(judge: Judge, outcome: str | None) -> str:

@@ -12,6 +12,7 @@ from recourse_engine.documents.blocks import Block, Chart, Heading, Paragraph, T
 from recourse_engine.report.audit.section import Section
 from recourse_engine.report.context import Context
 from recourse_engine.report.wording.checks import reasons_sentence
+from recourse_engine.report.wording.rules import OTHERS
 from recourse_engine.report.wording.yardstick import changes_in_words
 
 MOST_KINDS, MOST_MARKED_GROUPS = 5, 4
@@ -48,7 +49,7 @@ def _asked(context: Context) -> Iterator[Block]:
     if text := reasons_sentence(summary, OVERALL):
         yield Paragraph(
             "A person's principal reasons are the features, up to four, on which they fall "
-            f"furthest below those who were just approved. {text}"
+            f"furthest below {OTHERS[context.settings.reasons.against]}. {text}"
         )
 
 
