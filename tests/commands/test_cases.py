@@ -224,12 +224,13 @@ def test_a_letter_has_the_case_and_a_template_may_replace_it(decided, cli, tmp_p
     assert str(date.today().year) in text and case["cost"] == pytest.approx(
         case["plans"][0]["cost"]
     )
-    (mine := tmp_path / "mine.txt").write_text("# Hello\r\n{{ id }}\r\n", "utf-8-sig")
+    (mine := tmp_path / "mine.txt").write_text("#\xa0Hello \r\n{{ id }}\r\n", "utf-8-sig")
     assert cli(*ask, "--letter", tmp_path / "b.html", "--template", mine)[0] == 0
     assert "<h1>Hello" in (page := (tmp_path / "b.html").read_text()) and "<li>" not in page
     for template, cause in (
         ("{{ name }}", "'name'"),
         ("{% if %}", "line 1"),
+        ("", "is empty"),
         ("{{ id.__class__.x }}", "unsafe"),
     ):
         mine.write_text(template)

@@ -20,7 +20,7 @@ from recourse_engine.report.person.case import Case
 from recourse_engine.report.person.plan import correction_in_words, in_words
 
 OWN_TEMPLATE = Path(__file__).with_name("letter.txt")
-MARK = re.compile(r"(#{1,3}|-) +")
+MARK = re.compile(r"(#{1,3}|-)\s")
 FILLED_IN = "\0"
 """Goes before each value, so that none is taken for the template's own mark."""
 POINTS = 10.5
@@ -43,7 +43,10 @@ class Letters:
             raise InputError(f"The template {self._path} does not exist.") from None
         except UnicodeDecodeError:
             raise InputError(f"{self._path.name} is not UTF-8 text. Save it as UTF-8.") from None
-        self._template = self._guarded(lambda: templates.from_string(text))
+        if not text.strip():
+            raise InputError(f"The template {self._path.name} is empty.")
+        trimmed = "\n".join(map(str.rstrip, text.splitlines()))  # or a tag would leave a blank line
+        self._template = self._guarded(lambda: templates.from_string(trimmed))
 
     @property
     def formats(self) -> list[str]:
