@@ -4,7 +4,7 @@ UV = .venv/uv/bin/uv
 
 .PHONY: demo test lint pins
 
-demo: .venv/installed
+demo: .venv/ready-to-run
 	$(BIN)/recourse-audit run data/taiwan.toml
 
 test: .venv/installed
@@ -21,8 +21,14 @@ $(UV):
 	@$(PYTHON) -m venv .venv
 	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --target .venv/uv uv==0.13.15
 
-.venv/installed: pyproject.toml constraints.txt | $(UV)
+# The demo needs none of the models' libraries that the tests do.
+.venv/ready-to-run: pyproject.toml constraints.txt | $(UV)
 	@echo "Installing the pinned dependencies into .venv."
+	@$(UV) pip install --quiet --python .venv -c constraints.txt -e '.[pdf]'
+	@touch $@
+
+.venv/installed: pyproject.toml constraints.txt | $(UV)
+	@echo "Installing the pinned dependencies of the tests into .venv."
 	@$(UV) pip install --quiet --compile-bytecode --python .venv -c constraints.txt -e '.[dev]'
 	@touch $@
 

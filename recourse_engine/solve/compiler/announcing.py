@@ -7,7 +7,7 @@ from typing import Any
 
 from numba.core import event
 
-COMPILING = "Compiling the solver. This happens once for an installation, in about half a minute."
+COMPILING = "Compiling the solver. This happens once for an installation, in under a minute."
 Tell = Callable[[str], None]
 
 
